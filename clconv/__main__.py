@@ -1,0 +1,7 @@
+"""``python -m clconv``."""
+
+import sys
+
+from clconv.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""Stateless planners: a job and a device description in, plans out."""

@@ -1,0 +1,13 @@
+from collections.abc import Iterator
+
+from clconv.geometry.conv import ConvJob
+from clconv.geometry.device import Device
+from clconv.geometry.plan import Candidate
+
+
+def why_not(job: ConvJob, device: Device) -> str | None:
+    return None
+
+
+def candidates(job: ConvJob, device: Device) -> Iterator[Candidate]:
+    yield from ()

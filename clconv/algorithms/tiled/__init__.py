@@ -1,0 +1,1 @@
+"""The schedule for GPUs: a work-group stages tiles in local memory."""

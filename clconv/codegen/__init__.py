@@ -1,0 +1,1 @@
+"""From a launch description to OpenCL source."""

@@ -1,0 +1,81 @@
+"""A launch's arguments as a C parameter list, and as the bytes that fill it."""
+
+import struct
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from clconv.geometry.job import DType
+from clconv.geometry.plan import Launch, Pointer, Real
+
+_C_TYPES = {
+    "bool": "ga_bool",
+    "int8": "ga_byte",
+    "uint8": "ga_ubyte",
+    "int16": "ga_short",
+    "uint16": "ga_ushort",
+    "int32": "ga_int",
+    "uint32": "ga_uint",
+    "int64": "ga_long",
+    "uint64": "ga_ulong",
+    # Not ga_half, which is a struct: vload_half and vstore_half take the plain type.
+    "float16": "half",
+    "float32": "ga_float",
+    "float64": "ga_double",
+}
+
+
+def c_type(dtype: DType | str) -> str:
+    return _C_TYPES[np.dtype(dtype).name]
+
+
+@dataclass(frozen=True)
+class Signature:
+    """The text that a template gets as ``k``."""
+
+    name: str
+    #: ``index_t`` and the argument structs; it precedes the template.
+    types: str
+    #: From ``KERNEL`` to the closing parenthesis.
+    head: str
+    #: The body's first lines, which add each pointer's offset.
+    rebase: str
+
+
+def signature(launch: Launch) -> Signature:
+    name = launch.template.replace("/", "_")
+    structs: dict[str, str] = {}
+    parameters, rebase = [], []
+    for key, value in launch.arguments.items():
+        if isinstance(value, Pointer):
+            pointee = ("" if value.writes else "const ") + c_type(value.dtype)
+            parameters.append(f"GLOBAL_MEM {pointee} *restrict {key}, const ga_size {key}_offset")
+            rebase.append(f"{key} += {key}_offset;")
+        elif isinstance(value, Real):
+            parameters.append(f"const {c_type(value.dtype)} {key}")
+        else:
+            parameters.append(f"const {_declaration(key, value, structs)}")
+    index = f"typedef {'ga_long' if launch.wide else 'ga_int'} index_t;"
+    head = (
+        f"KERNEL GROUP_SIZE({launch.items}) void {name}(\n    " + ",\n    ".join(parameters) + ")"
+    )
+    return Signature(name, "\n".join([index, *structs.values()]), head, "\n  ".join(rebase))
+
+
+def _declaration(name: str, value: Any, structs: dict[str, str]) -> str:
+    if not isinstance(value, tuple):
+        return f"index_t {name}"
+    if not hasattr(value, "_fields"):
+        return _declaration(f"{name}[{len(value)}]", value[0], structs)
+    fields = "".join(f"  {_declaration(*field, structs)};\n" for field in zip(value._fields, value))
+    kind = type(value).__name__
+    structs[kind] = f"typedef struct {{\n{fields}}} {kind};"
+    return f"{kind} {name}"
+
+
+def index_bytes(value: Any, wide: bool) -> bytes:
+    """An int or a struct as the kernel reads it."""
+    if isinstance(value, tuple):
+        return b"".join(index_bytes(field, wide) for field in value)
+    return struct.pack("=q" if wide else "=i", value)

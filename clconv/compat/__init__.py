@@ -1,0 +1,1 @@
+"""The calls of Theano, Torch7, cuda-convnet and pygpu, on the public operations."""

@@ -1,0 +1,1 @@
+"""Problems as frozen data, and all validation. Nothing here touches OpenCL."""

@@ -1,0 +1,76 @@
+"""What planning knows about a device."""
+
+from dataclasses import dataclass, replace
+
+GIB = 2**30
+
+
+@dataclass(frozen=True)
+class Device:
+    """A device description. Pass one as ``like=`` to plan for hardware that is not at hand."""
+
+    name: str
+    #: "vector" for CPUs, "tiled" for GPUs.
+    schedule: str
+    compute_units: int
+    #: The most items in a work-group.
+    max_items: int = 256
+    local_bytes: int = 32 * 1024
+    max_buffer: int = 2 * GIB
+    memory: int = 8 * GIB
+    has_double: bool = True
+    #: The most work-groups on each grid axis.
+    max_groups: tuple[int, int, int] = (2**31 - 1, 65535, 65535)
+    #: Vector schedule: the size and number of vector registers, and one core's own cache.
+    vector_bytes: int = 16
+    vector_registers: int = 16
+    cache_bytes: int = 512 * 1024
+    #: Names the hardware and driver in the tuning file; empty when planning for another device.
+    identity: str = ""
+
+    @property
+    def alignment(self) -> int:
+        """Operands start at a multiple of this many bytes, and of their item size."""
+        return 16 if self.schedule == "tiled" else 1
+
+    def within(self, actual: "Device") -> "Device":
+        """This description with each limit cut to what `actual` allows."""
+        return replace(
+            self,
+            max_items=min(self.max_items, actual.max_items),
+            local_bytes=min(self.local_bytes, actual.local_bytes),
+            max_buffer=min(self.max_buffer, actual.max_buffer),
+            memory=min(self.memory, actual.memory),
+            has_double=self.has_double and actual.has_double,
+            identity="",
+        )
+
+
+KNOWN_DEVICES = {
+    device.name: device
+    for device in (
+        Device("h100", "tiled", 132, 256, 48 * 1024 - 64, 19 * GIB, 79 * GIB),
+        Device("avx2", "vector", 8, vector_bytes=32, max_buffer=16 * GIB, memory=64 * GIB),
+        Device(
+            "avx512",
+            "vector",
+            16,
+            vector_bytes=64,
+            vector_registers=32,
+            cache_bytes=1024 * 1024,
+            max_buffer=16 * GIB,
+            memory=64 * GIB,
+        ),
+        Device("neon", "vector", 8, vector_registers=32, max_buffer=16 * GIB, memory=64 * GIB),
+    )
+}
+
+
+def described(like: "str | Device") -> Device:
+    if isinstance(like, Device):
+        return like
+    if not isinstance(like, str):
+        raise TypeError(f"like must be a name or a Device, got {like!r}")
+    if like.lower() not in KNOWN_DEVICES:
+        raise ValueError(f"like must be one of {', '.join(KNOWN_DEVICES)}; got {like!r}")
+    return KNOWN_DEVICES[like.lower()]

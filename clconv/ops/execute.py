@@ -1,0 +1,223 @@
+"""Running a job on arrays as people have them: any strides, offset, type and place."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+from numpy.typing import NDArray
+from pyopencl.array import Array as DeviceArray
+
+from clconv.errors import GpuArrayException
+from clconv.geometry.job import Job, Operand
+from clconv.geometry.options import Shape
+from clconv.ops.arguments import Array, Context, resolve_context
+from clconv.runtime.context import GpuContext, J, Planner
+from clconv.runtime.elementwise import assign
+from clconv.runtime.executable import Binding
+
+_PAGE = 4096
+#: Enqueues a job's kernels on bound operands, after some events.
+Launcher = Callable[[Mapping[str, Binding], Sequence[cl.Event]], cl.Event]
+
+
+def execute(
+    job: J,
+    planner: Planner[J],
+    arrays: Mapping[str, Array],
+    out: Any,
+    context: Context,
+    *,
+    shape: Shape | None = None,
+    values: Mapping[str, Any] | None = None,
+) -> list[Any]:
+    """The job's outputs: NumPy arrays, or device arrays if any operand is one.
+
+    `arrays` holds the inputs, each with its operand's elements in C order. `shape` is the
+    outputs' shape as the caller sees it, if the job's has more axes of length one.
+    """
+    call = Call(job, arrays, out, context, shape)
+
+    def launch(bindings: Mapping[str, Binding], events: Sequence[cl.Event]) -> cl.Event:
+        return call.context.executable(job, planner).run(bindings, values or {}, events)
+
+    return call.run(launch)
+
+
+class Call:
+    """Brings one call's arrays to the dense form that plans expect, and the results back."""
+
+    def __init__(
+        self, job: Job, arrays: Mapping[str, Array], out: Any, context: Context, shape: Shape | None
+    ) -> None:
+        self._job, self._arrays, self._out = job, arrays, out
+        self._outputs = {
+            name: operand if shape is None else Operand(shape, operand.dtype)
+            for name, operand in job.outputs.items()
+        }
+        self._first = next(iter(self._outputs.values()))
+        _check_out(out, self._first, job.reads_output)
+        self._on_device = [a for a in (*arrays.values(), out) if isinstance(a, DeviceArray)]
+        self._to_host = not isinstance(out, DeviceArray) if out is not None else not self._on_device
+        if out is None and self._to_host and self._first.nbytes > _host_memory():
+            raise MemoryError(
+                f"the result {self._first.shape} takes {self._first.nbytes:,} bytes, but this "
+                f"machine has {_host_memory():,}; pass a numpy.memmap as out"
+            )
+        self.context: GpuContext = resolve_context(context, self._on_device)
+        # Only a call that waits for its result may leave kernels on the caller's memory.
+        self._shares = self._to_host and self.context.memory.shares_host
+
+    def run(self, launch: Launcher) -> list[Any]:
+        context = self.context
+        bindings: dict[str, Binding] = {}
+        results: list[Any] = []
+        try:
+            with context.lock:
+                for name, operand in self._outputs.items():
+                    results.append(self._result(operand, None if results else self._out))
+                    old = self._job.reads_output and len(results) == 1
+                    bindings[name] = self._bind(results[-1], reads=old, writes=True)
+                if not self._first.size:
+                    return results if self._out is None else [self._out, *results[1:]]
+                dense = {
+                    name: self._dense(array, self._job.inputs[name])
+                    for name, array in self._arrays.items()
+                }
+                for name, array in dense.items():
+                    bindings[name] = self._bind(array, reads=True, writes=False)
+                used = [a for a in (*dense.values(), *results) if isinstance(a, DeviceArray)]
+                event = launch(bindings, pending_events(context, used))
+                for array in used:
+                    if array.queue != context.queue or any(array is one for one in results):
+                        array.add_event(event)
+            return self._deliver(results, bindings)
+        except BaseException as error:
+            # Kernels may still be using host arrays that are about to be dropped.
+            if self._shares:
+                context.queue.finish()
+            if isinstance(error, cl.MemoryError):
+                raise MemoryError(f"{context.device.name} ran out of memory: {error}") from error
+            if isinstance(error, cl.Error):
+                raise GpuArrayException(f"{context.device.name} failed: {error}") from error
+            raise
+
+    def _is_dense(self, array: Array, operand: Operand) -> bool:
+        if array.dtype != operand.dtype or not array.flags.c_contiguous:
+            return False
+        alignment = self.context.device.alignment
+        if isinstance(array, DeviceArray):
+            return array.offset % max(alignment, array.dtype.itemsize) == 0
+        return array.flags.aligned and (alignment == 1 or array.ctypes.data % alignment == 0)
+
+    def _dense(self, array: Array, operand: Operand) -> Array:
+        if self._is_dense(array, operand):
+            return array
+        return self._copied(array, Operand(array.shape, operand.dtype))
+
+    def _copied(self, array: Array, operand: Operand) -> Array:
+        if isinstance(array, DeviceArray):
+            copy = self.context.empty(*operand)
+            assign(self.context, copy, array)
+            return copy
+        host = host_empty(operand)
+        np.copyto(host, array, casting="unsafe")
+        return host
+
+    def _result(self, operand: Operand, out: Array | None) -> Array:
+        """Where kernels write: `out` itself if they can."""
+        if out is not None:
+            if self._is_dense(out, operand) and not any(
+                _may_overlap(out, array) for array in self._arrays.values()
+            ):
+                return out
+            if self._job.reads_output:
+                return self._copied(out, operand)
+        return host_empty(operand) if self._to_host else self.context.empty(*operand)
+
+    def _bind(self, array: Array, reads: bool, writes: bool) -> Binding:
+        memory = self.context.memory
+        if isinstance(array, DeviceArray):
+            return array.base_data, array.offset
+        if not array.size:
+            return None, 0
+        if self._shares and array.nbytes <= self.context.device.max_buffer:
+            return memory.share(array, writes), 0
+        return memory.upload(array) if reads else memory.allocate(array.nbytes), 0
+
+    def _deliver(self, results: list[Any], bindings: Mapping[str, Binding]) -> list[Any]:
+        context, out = self.context, self._out
+        if self._to_host:
+            for name, result in zip(self._outputs, results):
+                # On shared memory this moves nothing; it waits, and makes the writes visible.
+                cl.enqueue_copy(context.queue, result, bindings[name][0])
+        if out is None or out is results[0]:
+            return results
+        if self._to_host:
+            np.copyto(out, results[0])
+        else:
+            assign(context, out, results[0])
+        return [out, *results[1:]]
+
+
+def pending_events(context: GpuContext, arrays: Sequence[DeviceArray]) -> list[cl.Event]:
+    """What must finish before kernels on the context's queue may touch `arrays`."""
+    events = []
+    for array in arrays:
+        events += array.events
+        if array.queue is not None and array.queue != context.queue:
+            events.append(cl.enqueue_marker(array.queue))
+            array.queue.flush()
+    return events
+
+
+def host_empty(operand: Operand) -> NDArray[Any]:
+    """A large array starts on a page, where every CPU driver can use it in place."""
+    nbytes = operand.nbytes
+    if nbytes < 16 * _PAGE:
+        return np.empty(*operand)
+    block = np.empty(nbytes + _PAGE, np.uint8)
+    return np.ndarray(*operand, block.data, -block.ctypes.data % _PAGE)
+
+
+@cache
+def _host_memory() -> int:
+    try:
+        return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    except (AttributeError, ValueError, OSError):
+        return 2**47
+
+
+def _check_out(out: Any, operand: Operand, required: bool) -> None:
+    if out is None:
+        if required:
+            raise ValueError(
+                "adding to a result (accumulate=True, or beta other than 0) needs out="
+            )
+        return
+    if not isinstance(out, np.ndarray | DeviceArray):
+        raise TypeError(f"out must be a NumPy or device array, got {type(out).__name__}")
+    if out.shape != operand.shape:
+        raise ValueError(f"out must have shape {operand.shape}, got {out.shape}")
+    if out.dtype.newbyteorder("=") != operand.dtype:
+        raise TypeError(f"out must have dtype {operand.dtype}, got {out.dtype}")
+    if isinstance(out, np.ndarray) and not out.flags.writeable:
+        raise ValueError("out is read-only")
+    if out.size and any(n > 1 and not step for n, step in zip(out.shape, out.strides)):
+        raise ValueError(f"out repeats its cells: it has strides {out.strides}")
+
+
+def _may_overlap(out: Array, array: Array) -> bool:
+    if isinstance(out, np.ndarray):
+        return isinstance(array, np.ndarray) and np.may_share_memory(out, array)
+    if not (isinstance(array, DeviceArray) and out.size and array.size):
+        return False
+    return _whole_buffer(out) == _whole_buffer(array)
+
+
+def _whole_buffer(array: DeviceArray) -> int:
+    buffer: Any = array.base_data
+    parent = buffer.get_info(cl.mem_info.ASSOCIATED_MEMOBJECT)
+    return int((buffer if parent is None else parent).int_ptr)

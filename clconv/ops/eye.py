@@ -1,0 +1,1 @@
+eye = NotImplemented

@@ -1,0 +1,1 @@
+"""Devices, contexts, arrays, and running a plan."""

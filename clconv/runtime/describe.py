@@ -1,0 +1,45 @@
+"""A description of an actual device, from its driver's answers."""
+
+import platform
+from pathlib import Path
+
+import pyopencl as cl
+
+from clconv.geometry.device import Device
+
+
+def is_simulator(device: cl.Device) -> bool:
+    return "oclgrind" in device.platform.name.lower()
+
+
+def is_cpu(device: cl.Device) -> bool:
+    return bool(device.type & cl.device_type.CPU)
+
+
+def describe(device: cl.Device) -> Device:
+    # Intel's runtime prefers scalars, but its native width is true.
+    vector_bytes = 4 * min(max(device.native_vector_width_float, 4), 16)
+    on_arm = platform.machine().lower() in ("aarch64", "arm64")
+    return Device(
+        name=device.name.strip(),
+        schedule="vector" if is_cpu(device) else "tiled",
+        compute_units=device.max_compute_units,
+        max_items=min(device.max_work_group_size, device.max_work_item_sizes[0]),
+        local_bytes=device.local_mem_size,
+        max_buffer=device.max_mem_alloc_size,
+        memory=device.global_mem_size,
+        has_double="cl_khr_fp64" in device.extensions,
+        vector_bytes=vector_bytes,
+        vector_registers=32 if vector_bytes == 64 or on_arm else 16,
+        cache_bytes=_core_cache_bytes(),
+        identity=f"{device.name.strip()} | {device.platform.version} | {device.driver_version}",
+    )
+
+
+def _core_cache_bytes() -> int:
+    """The second-level cache, which OpenCL does not report."""
+    try:
+        size = Path("/sys/devices/system/cpu/cpu0/cache/index2/size").read_text()
+        return 1024 * min(max(int(size.strip().rstrip("K")), 256), 2048)
+    except (OSError, ValueError):
+        return Device.cache_bytes

@@ -1,0 +1,141 @@
+"""A plan with its kernels built and its fixed arguments packed: running it only binds buffers."""
+
+import struct
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import pyopencl as cl
+
+from clconv.codegen.signature import index_bytes
+from clconv.errors import BuildError, UnsupportedException
+from clconv.geometry.device import Device
+from clconv.geometry.job import FLOAT64, Job
+from clconv.geometry.plan import Launch, Plan, Pointer, Real
+from clconv.runtime.memory import Memory
+from clconv.runtime.programs import Programs
+
+#: A buffer, or None for an empty array, and an offset in bytes.
+Binding: TypeAlias = tuple[Any, int]
+_pack_offset = struct.Struct("=Q").pack
+
+
+def check_limits(launch: Launch, device: Device) -> None:
+    """Refuses what the described device could not launch, even if the actual one could."""
+    if not device.has_double and any(
+        isinstance(value, Pointer) and value.dtype == FLOAT64 for value in launch.arguments.values()
+    ):
+        raise UnsupportedException(f"{device.name} has no float64; pass dtype='float32'")
+    for what, wanted, limit in (
+        ("items in a group", launch.items, device.max_items),
+        ("bytes of local memory", launch.local_bytes, device.local_bytes),
+        *(("groups on an axis", *pair) for pair in zip(launch.groups, device.max_groups)),
+    ):
+        if wanted > limit:
+            raise UnsupportedException(
+                f"{launch.template} needs {wanted} {what}, but {device.name} allows {limit}"
+            )
+
+
+class Step:
+    def __init__(self, launch: Launch, kernel: cl.Kernel) -> None:
+        self.launch, self._kernel = launch, kernel
+        self._local = (launch.items, 1, 1)[: len(launch.groups)]
+        self._global = tuple(count * items for count, items in zip(launch.groups, self._local))
+        self._fixed: list[tuple[int, bytes]] = []
+        self._pointers: list[tuple[int, str, int, int]] = []
+        self._values: list[tuple[int, str, Any]] = []
+        slot = 0
+        for value in launch.arguments.values():
+            if isinstance(value, Pointer):
+                self._pointers.append((slot, value.buffer, value.offset, value.dtype.itemsize))
+                slot += 1
+            elif not isinstance(value, Real):
+                self._fixed.append((slot, index_bytes(value, launch.wide)))
+            elif isinstance(value.value, str):
+                self._values.append((slot, value.value, value.dtype.type))
+            else:
+                self._fixed.append((slot, value.dtype.type(value.value).tobytes()))
+            slot += 1
+
+    def enqueue(
+        self,
+        queue: cl.CommandQueue,
+        bindings: Mapping[str, Binding],
+        values: Mapping[str, Any],
+        wait_for: Sequence[cl.Event] | None = None,
+    ) -> cl.Event:
+        set_arg = self._kernel.set_arg
+        for slot, packed in self._fixed:
+            set_arg(slot, packed)
+        for slot, name, offset, itemsize in self._pointers:
+            buffer, start = bindings[name]
+            set_arg(slot, buffer)
+            set_arg(slot + 1, _pack_offset(start // itemsize + offset))
+        for slot, name, convert in self._values:
+            set_arg(slot, convert(values[name]).tobytes())
+        return cl.enqueue_nd_range_kernel(
+            queue, self._kernel, self._global, self._local, None, wait_for
+        )
+
+
+class Executable:
+    """Kernels are not thread-safe: hold the context's lock to make or run one."""
+
+    def __init__(
+        self, job: Job, plan: Plan, device: Device, queue: cl.CommandQueue,
+        programs: Programs, memory: Memory,
+    ) -> None:  # fmt: skip
+        self.plan, self._queue, self._memory = plan, queue, memory
+        for launch in plan.steps:
+            check_limits(launch, device)
+        self._scratch = {name: operand.nbytes for name, operand in plan.scratch.items()}
+        if max(self._scratch.values(), default=0) > device.max_buffer:
+            raise MemoryError(
+                f"{plan.label} needs a workspace of {max(self._scratch.values()):,} bytes, past "
+                f"the largest buffer that {device.name} allows, {device.max_buffer:,} bytes"
+            )
+        self.steps = [Step(launch, self._kernel(programs, launch, job)) for launch in plan.steps]
+        self._tables = {name: (memory.upload(table), 0) for name, table in plan.tables.items()}
+
+    def _kernel(self, programs: Programs, launch: Launch, job: Job) -> cl.Kernel:
+        kernel = programs.kernel(launch, job)
+        device = self._queue.device
+        limit = kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, device)
+        if launch.items > limit:
+            raise UnsupportedException(
+                f"{launch.template} needs {launch.items} items in a group, "
+                f"but {device.name} allows this kernel {limit}"
+            )
+        return kernel
+
+    def run(
+        self,
+        operands: Mapping[str, Binding],
+        values: Mapping[str, Any],
+        wait_for: Sequence[cl.Event] | None = None,
+        steps: slice = slice(None),
+    ) -> cl.Event:
+        """Enqueues the steps. Scratch that `operands` does not bind comes from the pool."""
+        bindings = {**self._tables, **operands}
+        for name, nbytes in self._scratch.items():
+            if name not in bindings:
+                bindings[name] = (self._memory.allocate(nbytes), 0)
+        event = None
+        for step in self.steps[steps]:
+            event = step.enqueue(self._queue, bindings, values, wait_for)
+            wait_for = None
+        return event or cl.enqueue_marker(self._queue, wait_for)
+
+
+def first_executable(
+    job: Job, plans: Iterable[Plan], device: Device, queue: cl.CommandQueue,
+    programs: Programs, memory: Memory,
+) -> Executable:  # fmt: skip
+    """The first of `plans` that builds and fits; if none does, the first one's error."""
+    errors = []
+    for plan in plans:
+        try:
+            return Executable(job, plan, device, queue, programs, memory)
+        except (BuildError, UnsupportedException, MemoryError) as error:
+            errors.append(error)
+    raise errors[0] if errors else UnsupportedException(f"no kernel fits {device.name}")

@@ -1,0 +1,1 @@
+SIZE = SSIZE = GpuKernel = NotImplemented

@@ -1,0 +1,37 @@
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+
+import clconv
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=40,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def native():
+    """The default context."""
+    return clconv.get_default_context()
+
+
+@pytest.fixture(scope="session")
+def gpu_like():
+    return clconv.init(like="h100")
+
+
+@pytest.fixture(scope="session", params=["native", "gpu_like"])
+def ctx(request):
+    """A context for each schedule. They last the whole run, so each kernel is built once."""
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)

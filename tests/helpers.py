@@ -1,0 +1,40 @@
+"""What several test files share."""
+
+import json
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+CASES = Path(__file__).parent / "data" / "theano-cases"
+TOLERANCE = {"float16": 2e-3, "float32": 2e-5, "float64": 1e-12}
+
+
+def theano_cases(*ops):
+    """pytest parameters: each case of these ops."""
+    cases = json.loads((CASES / "cases.json").read_text())
+    return [pytest.param(case, id=case["id"]) for case in cases if case["op"] in ops]
+
+
+@cache
+def _archive():
+    return dict(np.load(CASES / "arrays.npz"))
+
+
+def case_arrays(case):
+    return {name: _archive()[f"{case['id']}/{name}"] for name in case["inputs"] + case["outputs"]}
+
+
+def assert_close(got, want, dtype=None):
+    """Within the type's tolerance, as a share of the largest wanted value, in every cell."""
+    got = np.asarray(got)
+    assert got.shape == want.shape
+    tolerance = TOLERANCE[np.dtype(dtype or got.dtype).name]
+    scale = np.abs(want).max(initial=0) or 1
+    np.testing.assert_allclose(got, want, rtol=0, atol=tolerance * scale)
+
+
+def small_integers(rng, shape, dtype="float32"):
+    """Values whose direct sums are exact."""
+    return rng.integers(-3, 4, shape).astype(dtype)
