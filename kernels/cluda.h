@@ -3,9 +3,10 @@
 #define CLUDA_H
 
 #ifdef __clang__
-/* Vectors wider than the CPU's own work, but warn. */
+/* Vectors wider than the CPU's own work, but warn; so does a loop that stays scalar. */
 #pragma clang diagnostic ignored "-Wunknown-warning-option"
 #pragma clang diagnostic ignored "-Wpsabi"
+#pragma clang diagnostic ignored "-Wpass-failed"
 #endif
 
 #define KERNEL __kernel
@@ -14,6 +15,11 @@
 #define LOCAL_MEM __local
 #define LOCAL_MEM_ARG __local
 #define local_barrier() barrier(CLK_LOCAL_MEM_FENCE)
+#define GA_DECL_SHARED_PARAM(type, name) , __local type *name
+#define GA_DECL_SHARED_BODY(type, name)
+#ifndef NULL
+#define NULL ((void *)0)
+#endif
 
 #define LID_0 get_local_id(0)
 #define LID_1 get_local_id(1)
@@ -45,15 +51,38 @@
 #define ga_double double
 #endif
 
+/* Storage only. It holds bits, because a member of type half needs an extension. */
+typedef struct { ushort data; } ga_half;
+static inline float ga_half2float(ga_half stored)
+{
+  return vload_half(0, (const half *)&stored.data);
+}
+static inline ga_half ga_float2half(float number)
+{
+  ga_half stored;
+  vstore_half_rte(number, 0, (half *)&stored.data);
+  return stored;
+}
+#define load_half(pointer) vload_half(0, (const __global half *)(pointer))
+#define store_half(pointer, number) vstore_half_rtn(number, 0, (__global half *)(pointer))
+
 #define atom_add_ig(pointer, value) atomic_add(pointer, value)
 #define atom_xchg_ig(pointer, value) atomic_xchg(pointer, value)
 
 /* Additions to the dialect. */
+#ifndef CLUDA_PYGPU_NAMES_ONLY
 #define GROUP_SIZE(items) __attribute__((reqd_work_group_size(items, 1, 1)))
 #define INLINE static inline __attribute__((always_inline))
 #define OUT_OF_LINE static __attribute__((noinline))
 /* Operators, because built-ins are calls on some CPU runtimes. */
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
+/* Goes before a loop whose rounds are independent. */
+#if defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__))
+#define VECTORISE _Pragma("clang loop vectorize(assume_safety)")
+#else
+#define VECTORISE
+#endif
+#endif
 
 #endif

@@ -1,16 +1,275 @@
 """The device array."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
-import pyopencl.array as cl_array
-from numpy.typing import NDArray
+import pyopencl as cl
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+from pyopencl.array import Array
+
+from clconv.runtime import transfer, ufuncs, views
+from clconv.runtime.elementwise import assign
+
+if TYPE_CHECKING:
+    from clconv.runtime.context import GpuContext
 
 
-class GpuArray(cl_array.Array):
-    """A PyOpenCL array that knows its `GpuContext`."""
+def _unary(ufunc: np.ufunc) -> Callable[..., Any]:
+    return lambda self: ufuncs.apply(self.gpu_context, ufunc, [self])
 
-    gpu_context: Any
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+def _binary(ufunc: np.ufunc, reflected: bool = False, in_place: bool = False) -> Callable[..., Any]:
+    def method(self: "GpuArray", other: Any) -> Any:
+        if not isinstance(other, Array) and np.asarray(other).dtype.kind not in "fiubc":
+            return NotImplemented
+        operands = [other, self] if reflected else [self, other]
+        return ufuncs.apply(self.gpu_context, ufunc, operands, self if in_place else None)
+
+    return method
+
+
+def _operators(ufunc: np.ufunc) -> tuple[Any, Any, Any]:
+    return _binary(ufunc), _binary(ufunc, reflected=True), _binary(ufunc, in_place=True)
+
+
+# mypy: disable-error-code="override"
+class GpuArray(Array):
+    """A `pyopencl.array.Array` that is right on every view, and knows its `GpuContext`.
+
+    Slices, transposes and reshapes are views, as in NumPy. Arithmetic, comparisons,
+    ``numpy.maximum`` and ``numpy.minimum`` run on the device, asynchronously, with NumPy's
+    broadcasting and result types. ``numpy.asarray`` downloads. Make one with `GpuContext.array`,
+    `GpuContext.empty` or `GpuContext.zeros`.
+    """
+
+    @property
+    def gpu_context(self) -> "GpuContext":
+        """The `GpuContext`; ``context`` is PyOpenCL's."""
+        from clconv.runtime.context import GpuContext, adopt
+
+        # PyOpenCL hands the allocator, and no attribute of a subclass, to each derived array.
+        owner = getattr(self.allocator, "__self__", None)
+        assert self.context is not None
+        return owner if isinstance(owner, GpuContext) else adopt(self.context, self.queue)
+
+    @property
+    def itemsize(self) -> int:
+        """The bytes in one cell."""
+        return self.dtype.itemsize
+
+    def __reduce__(self) -> NoReturn:
+        raise RuntimeError("a GpuArray cannot be pickled; download it with numpy.asarray first")
+
+    # To and from the host.
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ValueError("a device array cannot be read without a copy")
         return np.asarray(self.get(), dtype)
+
+    def get(self, queue: Any = None, ary: NDArray[Any] | None = None) -> NDArray[Any]:
+        """Downloads the values, into `ary` if that is given."""
+        host = transfer.download(self.gpu_context, self._on(queue))
+        if ary is None:
+            return host
+        self._check_host(ary)
+        np.copyto(ary, host.reshape(ary.shape))
+        return ary
+
+    def get_async(self, queue: Any = None, ary: Any = None) -> tuple[NDArray[Any], cl.Event]:
+        """As `get`, with an event for code that expects one."""
+        return self.get(queue, ary), cl.enqueue_marker(self.gpu_context.queue)
+
+    def set(self, ary: NDArray[Any], queue: Any = None, async_: Any = None) -> None:
+        """Uploads a host array of the same size and dtype."""
+        self._check_host(ary)
+        transfer.upload(self.gpu_context, self._on(queue), ary.reshape(self.shape))
+
+    def read(self, dst: NDArray[Any]) -> None:
+        """pygpu's name for ``get(ary=dst)``."""
+        self.get(ary=dst)
+
+    def write(self, src: NDArray[Any]) -> None:
+        """pygpu's name for `set`."""
+        self.set(src)
+
+    def finish(self) -> None:
+        """Waits for the work that writes this array."""
+        with self.gpu_context.lock:
+            super().finish()
+
+    sync = finish
+
+    def transfer(self, context: "GpuContext") -> "GpuArray":
+        """A copy on another context."""
+        return context.array(self.get())
+
+    def _check_host(self, host: NDArray[Any]) -> None:
+        if host.size != self.size or host.dtype != self.dtype:
+            raise ValueError(
+                f"the host array must have {self.size} cells of {self.dtype}, "
+                f"got {host.size} of {host.dtype}"
+            )
+
+    def _on(self, queue: cl.CommandQueue | None) -> "GpuArray":
+        """Work runs on the context's queue, after what is waiting on `queue`."""
+        return self if queue is None else self.with_queue(queue)
+
+    def _scalar(self) -> Any:
+        if self.size != 1:
+            raise ValueError(f"an array of shape {self.shape} has no single value")
+        return self.get().item()
+
+    def __bool__(self) -> bool:
+        return bool(self._scalar())
+
+    def __int__(self) -> int:
+        return int(self._scalar())
+
+    def __float__(self) -> float:
+        return float(self._scalar())
+
+    # Copies.
+
+    def copy(self, order: Any = "C", *, queue: Any = None) -> "GpuArray":
+        """A dense copy in `order`: "C", "F", or "A" for this array's own."""
+        if isinstance(order, cl.CommandQueue):
+            order, queue = "C", order
+        return self._on(queue).astype(self.dtype, order or "C")
+
+    def __copy__(self, memo: Any = None) -> "GpuArray":
+        return self.copy("A")
+
+    __deepcopy__ = __copy__
+
+    def astype(
+        self, dtype: DTypeLike, order: Any = "A", copy: bool = True, *, queue: Any = None
+    ) -> "GpuArray":
+        """A dense array of `dtype`; with ``copy=False``, this one if it already fits."""
+        if isinstance(order, cl.CommandQueue):
+            order, queue = "A", order
+        flags = self.flags
+        if order in ("A", "K"):
+            if not copy and dtype == self.dtype:
+                return self
+            order = "F" if flags.f_contiguous and not flags.c_contiguous else "C"
+        fits = flags.f_contiguous if order == "F" else flags.c_contiguous
+        if not copy and fits and dtype == self.dtype:
+            return self
+        result = self.gpu_context.empty(self.shape, dtype, order)
+        assign(self.gpu_context, result, self._on(queue))
+        return result
+
+    def fill(self, value: Any, queue: Any = None, wait_for: Any = None) -> "GpuArray":
+        """Sets every cell to `value`, and returns the array."""
+        self.setitem(..., value, queue, wait_for)
+        return self
+
+    def setitem(self, subscript: Any, value: Any, queue: Any = None, wait_for: Any = None) -> None:
+        """``self[subscript] = value``, after the events `wait_for`."""
+        context, target = self.gpu_context, views.sliced(self._on(queue), subscript)
+        target.events.extend(wait_for or ())
+        if isinstance(value, Array):
+            assign(context, target, value)
+        else:
+            transfer.upload(context, target, value)
+
+    def __setitem__(self, subscript: Any, value: Any) -> None:
+        self.setitem(subscript, value)
+
+    def reverse(self, queue: Any = None) -> "GpuArray":
+        """A copy with the cells in the opposite order, as if the array were flat."""
+        return self[(slice(None, None, -1),) * self.ndim].copy(queue=queue)
+
+    # Views.
+
+    def __getitem__(self, index: Any) -> "GpuArray":
+        return views.sliced(self, index)
+
+    def transpose(self, *axes: Any) -> "GpuArray":
+        """A view with the axes in the given order, by default reversed."""
+        return views.as_numpy_would(self, lambda host: host.transpose(*axes))
+
+    def squeeze(self, axis: Any = None) -> "GpuArray":
+        """A view without the axes of length one."""
+        return views.as_numpy_would(self, lambda host: host.squeeze(axis))
+
+    def view(self, dtype: DTypeLike | None = None) -> "GpuArray":
+        """The same bytes as `dtype`."""
+        return views.as_numpy_would(self, lambda host: host.view(dtype or self.dtype))
+
+    def reshape(self, *shape: Any, order: Any = "C") -> "GpuArray":
+        """The cells under another shape: a view if the strides allow one, and else a copy."""
+        whole = np.broadcast_to(False, self.shape).reshape(*shape).shape
+        try:
+            return super().reshape(whole, order=order)
+        except ValueError:
+            return Array.reshape(self.copy(order), whole, order=order)
+
+    def map_to_host(self, *args: Any, **kwargs: Any) -> Any:
+        """As in PyOpenCL, for dense arrays only."""
+        if not self.flags.forc:
+            raise ValueError(f"only a dense array can be mapped; this has strides {self.strides}")
+        with self.gpu_context.lock:
+            return super().map_to_host(*args, **kwargs)
+
+    # Arithmetic.
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        (out, *_) = options.pop("out", [None])
+        if method != "__call__" or options:
+            raise TypeError(
+                f"{ufunc.__name__} on device arrays takes only operands and out=, and does not "
+                "reduce; download them with numpy.asarray"
+            )
+        return ufuncs.apply(self.gpu_context, ufunc, inputs, out)
+
+    def maximum(self, other: ArrayLike | Array, out: Array | None = None) -> Any:
+        """The greater of each pair of cells, or NaN if either is."""
+        return ufuncs.apply(self.gpu_context, np.maximum, [self, other], out)
+
+    def minimum(self, other: ArrayLike | Array, out: Array | None = None) -> Any:
+        """The lesser of each pair of cells, or NaN if either is."""
+        return ufuncs.apply(self.gpu_context, np.minimum, [self, other], out)
+
+    def mul_add(self, selffac: Any, other: Any, otherfac: Any, queue: Any = None) -> Any:
+        """``selffac * self + otherfac * other``."""
+        return self._on(queue) * selffac + other * otherfac
+
+    def any(self, queue: Any = None, wait_for: Any = None) -> Any:
+        """Whether any cell is not zero, as a device array with no axes."""
+        return self._reduced(Array.any, False, queue, wait_for)
+
+    def all(self, queue: Any = None, wait_for: Any = None) -> Any:
+        """Whether no cell is zero, as a device array with no axes."""
+        return self._reduced(Array.all, True, queue, wait_for)
+
+    def _reduced(self, reduce: Callable[..., Any], empty: bool, queue: Any, wait_for: Any) -> Any:
+        context = self.gpu_context
+        if not self.size:
+            return context.array(empty)
+        self.events.extend(wait_for or ())
+        truths = self.astype(bool, queue=queue).view(np.int8)
+        with context.lock:
+            return context.array(reduce(truths)).view(bool)
+
+    @property
+    def imag(self) -> "GpuArray":
+        """Zeros."""
+        return self.gpu_context.zeros(self.shape, self.dtype)
+
+    __add__, __radd__, __iadd__ = _operators(np.add)
+    __sub__, __rsub__, __isub__ = _operators(np.subtract)
+    __mul__, __rmul__, __imul__ = _operators(np.multiply)
+    __truediv__, __rtruediv__, __itruediv__ = _operators(np.true_divide)
+    __div__, __rdiv__ = __truediv__, __rtruediv__
+    __pow__, __rpow__, __ipow__ = _operators(np.power)
+    __and__, __rand__, __iand__ = _operators(np.bitwise_and)
+    __or__, __ror__, __ior__ = _operators(np.bitwise_or)
+    __xor__, __rxor__, __ixor__ = _operators(np.bitwise_xor)
+    __eq__, __ne__ = _binary(np.equal), _binary(np.not_equal)
+    __lt__, __le__ = _binary(np.less), _binary(np.less_equal)
+    __gt__, __ge__ = _binary(np.greater), _binary(np.greater_equal)
+    __neg__, __pos__ = _unary(np.negative), _unary(np.positive)
+    __abs__, __invert__ = _unary(np.absolute), _unary(np.invert)

@@ -3,13 +3,16 @@
 import os
 import threading
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from math import prod
 from typing import Any, TypeVar
 
 import numpy as np
 import pyopencl as cl
 from numpy.typing import ArrayLike, DTypeLike
+from pyopencl.array import Array
 
+from clconv.errors import driver_errors
 from clconv.geometry.device import Device, described
 from clconv.geometry.job import Job
 from clconv.geometry.options import integer
@@ -18,9 +21,11 @@ from clconv.runtime.array import GpuArray
 from clconv.runtime.cache import Cache
 from clconv.runtime.describe import describe
 from clconv.runtime.discovery import find_device
+from clconv.runtime.elementwise import assign, check_real
 from clconv.runtime.executable import Executable, first_executable
 from clconv.runtime.memory import Memory
 from clconv.runtime.programs import Programs
+from clconv.runtime.transfer import upload
 
 J = TypeVar("J", bound=Job)
 #: Gives a job's plans for a device, the best first.
@@ -76,27 +81,54 @@ class GpuContext:
     def build(self, job: Job, plans: Iterable[Plan]) -> Executable:
         return first_executable(job, plans, self.device, self.queue, self.programs, self.memory)
 
-    def empty(self, shape: Any, dtype: DTypeLike = "float32") -> GpuArray:
-        """A device array whose values are whatever its memory held."""
-        array = GpuArray(self.queue, shape, np.dtype(dtype), allocator=self.memory.allocate)
-        array.gpu_context = self
+    def allocate(self, nbytes: int) -> Any:
+        """A buffer from the pool; this is the allocator of the context's arrays."""
+        with self.lock:
+            return self.memory.allocate(nbytes)
+
+    def empty(
+        self, shape: int | Sequence[int], dtype: DTypeLike = "float32", order: str = "C"
+    ) -> GpuArray:
+        """A device array, in "C" or "F" order, whose values are whatever its memory held."""
+        lengths = tuple(
+            integer("each length in shape", length, 0)
+            for length in (shape if isinstance(shape, Iterable) else (shape,))
+        )
+        kind = np.dtype(dtype).newbyteorder("=")
+        check_real(kind)
+        if order not in ("C", "F"):
+            raise ValueError(f"order must be 'C' or 'F', got {order!r}")
+        # PyOpenCL's own count of the bytes can overflow.
+        nbytes = prod(lengths) * kind.itemsize
+        data = self.allocate(nbytes) if nbytes else None
+        return GpuArray(self.queue, lengths, kind, order, self.allocate, data)
+
+    def zeros(
+        self, shape: int | Sequence[int], dtype: DTypeLike = "float32", order: str = "C"
+    ) -> GpuArray:
+        """A device array of zeros."""
+        array = self.empty(shape, dtype, order)
+        assign(self, array, array.dtype.type(0))
         return array
 
-    def zeros(self, shape: Any, dtype: DTypeLike = "float32") -> GpuArray:
-        return self.array(np.zeros(shape, dtype))
-
-    def array(self, a: ArrayLike) -> GpuArray:
-        """A dense copy of `a` on the device."""
-        host = np.asarray(a)
-        host = np.asarray(host, host.dtype.newbyteorder("="), order="C")
-        array = self.empty(host.shape, host.dtype)
-        if host.size:
-            cl.enqueue_copy(self.queue, array.base_data, host)
+    def array(
+        self, a: ArrayLike | Array, dtype: DTypeLike | None = None, order: str = "C"
+    ) -> GpuArray:
+        """A dense copy of a host or device array, converted to `dtype` if that is given."""
+        if isinstance(a, np.ma.MaskedArray) and np.ma.is_masked(a):
+            raise TypeError("the array has masked cells; choose their value with .filled()")
+        source = a if isinstance(a, Array) else np.asarray(a)
+        array = self.empty(source.shape, source.dtype if dtype is None else dtype, order)
+        if isinstance(source, Array):
+            assign(self, array, source)
+        else:
+            upload(self, array, source)
         return array
 
     def sync(self) -> None:
         """Waits for everything that has been enqueued."""
-        self.queue.finish()
+        with self.lock, driver_errors(self.device.name):
+            self.queue.finish()
 
 
 _contexts: "weakref.WeakValueDictionary[int, GpuContext]" = weakref.WeakValueDictionary()

@@ -1,0 +1,47 @@
+"""Moving values between the host and any view of a device array."""
+
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import pyopencl as cl
+from numpy.typing import ArrayLike, NDArray
+from pyopencl.array import Array
+
+from clconv.errors import driver_errors
+from clconv.runtime.elementwise import assign, check_real
+from clconv.runtime.events import events_before
+
+if TYPE_CHECKING:
+    from clconv.runtime.context import GpuContext
+
+
+def download(context: "GpuContext", source: Array) -> NDArray[Any]:
+    if not source.flags.forc:
+        source = context.array(source)
+    host = np.empty(source.shape, source.dtype, _order(source))
+    _copy(context, source, host, source.base_data, src_offset=source.offset)
+    return host
+
+
+def upload(context: "GpuContext", target: Array, values: ArrayLike) -> None:
+    """``target[...] = values``, with conversion and broadcasting."""
+    check_real(np.asarray(values).dtype)
+    host = np.asarray(values, target.dtype)
+    if host.shape == target.shape and target.flags.forc:
+        host = np.asarray(host, order=_order(target))
+        _copy(context, target, target.base_data, host, dst_offset=target.offset)
+    else:
+        assign(context, target, context.array(host) if host.ndim else host[()])
+
+
+def _order(array: Array) -> Literal["C", "F"]:
+    return "C" if array.flags.c_contiguous else "F"
+
+
+def _copy(context: "GpuContext", array: Array, target: Any, source: Any, **offset: int) -> None:
+    if array.size:
+        with driver_errors(context.device.name):
+            with context.lock:
+                wait_for = events_before(context.queue, [array])
+            # It blocks, so other threads may have the lock meanwhile.
+            cl.enqueue_copy(context.queue, target, source, wait_for=wait_for, **offset)

@@ -1,0 +1,99 @@
+"""NumPy's ufuncs on the device, with NumPy's broadcasting and result types."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from pyopencl.array import Array
+
+from clconv.geometry.job import DType
+from clconv.runtime.elementwise import Source, assign, check_real, compute
+
+if TYPE_CHECKING:
+    from clconv.runtime.context import GpuContext
+
+_COMPARISONS = {
+    "equal": "a == b",
+    "not_equal": "a != b",
+    "less": "a < b",
+    "less_equal": "a <= b",
+    "greater": "a > b",
+    "greater_equal": "a >= b",
+}
+FORMULAS = {
+    **_COMPARISONS,
+    "add": "a + b",
+    "subtract": "a - b",
+    "multiply": "a * b",
+    "divide": "a / b",
+    "power": "pow(a, b)",
+    # A NaN on either side wins.
+    "maximum": "(a > b) | (a != a) ? a : b",
+    "minimum": "(a < b) | (a != a) ? a : b",
+    "negative": "-a",
+    "positive": "a",
+    "absolute": "a <= 0 ? 0 - a : a",
+    "square": "a * a",
+    "sqrt": "sqrt(a)",
+    "exp": "exp(a)",
+    "log": "log(a)",
+    "tanh": "tanh(a)",
+    "bitwise_and": "a & b",
+    "bitwise_or": "a | b",
+    "bitwise_xor": "a ^ b",
+    "invert": "~a",
+}
+
+
+def apply(context: "GpuContext", ufunc: np.ufunc, operands: Sequence[Any], out: Any = None) -> Any:
+    """``ufunc(*operands, out=out)`` for device arrays, host arrays and numbers."""
+    name = ufunc.__name__
+    if name not in FORMULAS:
+        raise TypeError(f"{name} does not run on device arrays; download them with numpy.asarray")
+    operands = [
+        one if isinstance(one, Array | int | float) else np.asarray(one) for one in operands
+    ]
+    # NumPy finds the types, and refuses the wrong ones, on arrays that have no cells.
+    samples = [one if isinstance(one, int | float) else np.empty(0, one.dtype) for one in operands]
+    result_type = ufunc(*samples).dtype
+    dtype = np.result_type(*samples) if name in _COMPARISONS else result_type
+    check_real(dtype)
+    if name in _COMPARISONS and dtype.kind == "f" and all(map(_is_integer, samples)):
+        raise TypeError(f"{name} cannot compare uint64 with signed integers; convert one of them")
+    shape = np.broadcast_shapes(*(getattr(one, "shape", ()) for one in operands))
+    if out is not None and not np.can_cast(result_type, out.dtype, "same_kind"):
+        raise TypeError(f"the {result_type} result of {name} does not fit an array of {out.dtype}")
+
+    sources = [_source(context, one, dtype) for one in operands]
+    direct = isinstance(out, Array) and out.dtype == result_type
+    result = out if direct else context.empty(shape, result_type)
+    compute(context, _formula(name, dtype, sources), dtype, result, sources)
+    if out is None or direct:
+        return result
+    if isinstance(out, Array):
+        assign(context, out, result)
+    else:
+        np.copyto(out, result.get())
+    return out
+
+
+def _is_integer(sample: Any) -> bool:
+    return np.asarray(sample).dtype.kind in "iu"
+
+
+def _source(context: "GpuContext", operand: Any, dtype: DType) -> Source:
+    if isinstance(operand, Array):
+        return operand
+    host = np.asarray(operand, dtype)
+    source: Source = context.array(host) if host.ndim else host[()]
+    return source
+
+
+def _formula(name: str, dtype: DType, sources: Sequence[Source]) -> str:
+    if name == "invert" and dtype.kind == "b":
+        return "!a"
+    if name == "power" and not isinstance(sources[1], Array) and sources[1] == 2:
+        return FORMULAS["square"]
+    if name == "power" and dtype.kind != "f":
+        raise TypeError(f"the only power of {dtype} arrays is 2; convert to a floating type first")
+    return FORMULAS[name]
