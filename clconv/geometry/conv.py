@@ -83,6 +83,8 @@ class ConvJob:
     accumulate: bool = False
     #: One of ALGORITHMS, or "exact": the fastest that is not Winograd.
     algorithm: str = "auto"
+    #: Whether a plan's `filter_steps` will run once for many calls, and so cost nothing.
+    keeps_filters: bool = False
 
     @cached_property
     def inputs(self) -> dict[str, Operand]:
