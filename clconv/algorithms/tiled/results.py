@@ -1,0 +1,178 @@
+"""Where sums go and what happens to them on the way; and the two small kernels round a product."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import NamedTuple
+
+from clconv.algorithms.steps import Finish, Types
+from clconv.algorithms.tiled import costs
+from clconv.algorithms.tiled.walks import Digit, View, count, launch, matrix
+from clconv.geometry.device import Device
+from clconv.geometry.job import DType, Operand, sum_type
+from clconv.geometry.options import Shape, ceil_div, round_up
+from clconv.geometry.plan import Argument, Launch, Plan, Pointer, Real
+
+PARTS = "gemm parts"
+
+
+@dataclass(frozen=True)
+class Result:
+    """``view = relu(alpha * sum + beta * view + bias)``.
+
+    The code of a column is the index of its bias, to which each step of the second batch axis
+    adds `bias_pitch`. Without a bias, `bias` is any buffer of the operands' type.
+    """
+
+    view: View
+    bias: Pointer
+    finish: Finish = Finish(0, 0)  # noqa: RUF009
+    bias_pitch: int = 0
+    alpha: float | str = 1.0
+    beta: float | str = 0.0
+
+    @property
+    def real(self) -> DType:
+        return sum_type(self.bias.dtype)
+
+    @property
+    def types(self) -> Types:
+        return Types.of(self.bias.dtype, self.view.pointer.dtype)
+
+    def arguments(self) -> dict[str, Argument]:
+        """Those that kernels/tiled/lib/results.mako reads."""
+        return {
+            "c": self.view.pointer._replace(writes=True),
+            "bias": self.bias,
+            "alpha": Real(self.alpha, self.real),
+            "beta": Real(self.beta, self.real),
+            "finish": self.finish,
+        }
+
+
+class Split(NamedTuple):
+    """A result that is first written as partial sums, one dense copy after another."""
+
+    result: Result
+    batch: Shape
+    parts: int
+
+    @property
+    def size(self) -> int:
+        """Of one copy."""
+        view = self.result.view
+        return prod(self.batch) * count(view.rows) * count(view.columns)
+
+    @property
+    def scratch(self) -> dict[str, Operand]:
+        return {PARTS: Operand((self.parts, self.size), self.result.real)}
+
+    def partial(self) -> Result:
+        """The first copy. It runs in the result's direction, so that the sum coalesces."""
+        view = self.result.view
+        rows, columns = count(view.rows), count(view.columns)
+        row_pitch, column_pitch = (1, rows) if view.along_rows else (columns, 1)
+        dense = View(
+            Pointer(PARTS, self.result.real),
+            (Digit(rows, row_pitch),),
+            (Digit(columns, column_pitch),),
+            (self.batch[1] * rows * columns, rows * columns),
+        )
+        return Result(dense, self.result.bias)
+
+    def seconds(self, device: Device) -> float:
+        items, team = self._shape(device)
+        share, traffic = ceil_div(self.parts, team), self.scratch[PARTS].nbytes
+        groups = ceil_div(self.size * team, items)
+        work = costs.Work(groups, items, 200 + 4 * share, 2 + share / 4, 32, traffic)
+        return costs.seconds(work, device)
+
+    def launch(self, device: Device) -> Launch:
+        """Adds the parts in a fixed order and finishes the result."""
+        result, (items, team) = self.result, self._shape(device)
+        arguments: dict[str, Argument] = {
+            "parts": Pointer(PARTS, result.real),
+            **result.arguments(),
+            "to": matrix(result.view),
+            "bias_pitch": result.bias_pitch,
+            "inner_batch": self.batch[1],
+            "along_rows": int(result.view.along_rows),
+            "count": self.size,
+            "part_count": self.parts,
+            "team": team,
+        }
+        reach = (self.size * (self.parts + team), result.view.reach(self.batch))
+        params, local = SumParams(result.types, items), items * result.real.itemsize
+        groups = ceil_div(self.size, items // team)
+        return launch("sum_parts", params, arguments, groups, items, reach, local)
+
+    def _shape(self, device: Device) -> tuple[int, int]:
+        """The items in a group, and how many of them share a sum."""
+        items = group_items(device, 256)
+        return items, min(items, 16 if self.parts >= 64 else 1)
+
+
+@dataclass(frozen=True)
+class SumParams:
+    types: Types
+    items: int
+
+
+def group_items(device: Device, wanted: int) -> int:
+    """The largest power of two up to `wanted` that a group may hold."""
+    return min(wanted, 1 << device.max_items.bit_length() - 1)
+
+
+class Packed(NamedTuple):
+    """A dense copy of the filters in the type of the sums, with zeros that round up its rows.
+
+    The rows of the view are the fastest, so one vector load gives a term for several of them.
+    """
+
+    source: View
+    groups: int
+    #: Where it starts in the scratch buffer "filters".
+    offset: int = 0
+    multiple: int = 4
+
+    @property
+    def pitch(self) -> int:
+        return round_up(count(self.source.rows), self.multiple)
+
+    @property
+    def size(self) -> int:
+        return self.groups * self.pitch * count(self.source.columns)
+
+    @property
+    def view(self) -> View:
+        terms = count(self.source.columns)
+        return View(
+            Pointer("filters", sum_type(self.source.pointer.dtype), self.offset),
+            (Digit(self.pitch, 1),),
+            (Digit(terms, self.pitch),),
+            (0, self.pitch * terms),
+        )
+
+    def seconds(self, device: Device) -> float:
+        work = costs.Work(ceil_div(self.size, 128), 128, 150, 2, 32, 12 * self.size)
+        return costs.seconds(work, device)
+
+    def launch(self, device: Device) -> Launch:
+        source, items = self.source, group_items(device, 128)
+        arguments: dict[str, Argument] = {
+            "w": source.pointer,
+            "packed": self.view.pointer._replace(writes=True),
+            "from": matrix(source, 5),
+            "pitch": self.pitch,
+            "count": self.size,
+        }
+        params, reach = Types.of(source.pointer.dtype), [source.reach((1, self.groups))]
+        return launch("pack", params, arguments, ceil_div(self.size, items), items, reach)
+
+
+def packing_plan(label: str, packs: Sequence[Packed], device: Device) -> Plan:
+    """The filter steps that make `packs`, which lie one after another."""
+    last = packs[-1]
+    scratch = {"filters": Operand((last.offset + last.size,), last.view.pointer.dtype)}
+    launches = tuple(pack.launch(device) for pack in packs)
+    return Plan(label, launches, scratch, filter_steps=len(packs))
