@@ -1,0 +1,121 @@
+## Vectors of any real type, for kernels that compare, move or add cells. `vec` holds values and
+## `ivec` coordinates or masks of the same width; with one lane they are scalars.
+<%namespace name="storage" file="/lib/storage.mako"/>
+<%!
+# For each stored type, the type of a lane and its lowest value.
+LANE = {
+    "float16": ("float", "(-INFINITY)"), "float32": ("float", "(-INFINITY)"),
+    "float64": ("double", "(-INFINITY)"), "uint32": ("uint", "0"),
+    "int64": ("long", "LONG_MIN"), "uint64": ("ulong", "0"),
+}
+SMALL = ("int", "INT_MIN")
+%>
+
+<%def name="declare(dtype, lanes)">\
+<%
+  real, lowest = LANE.get(dtype, SMALL)
+  whole = "index_t" if lanes == 1 else "long" if dtype.endswith("64") else "int"
+  width = lanes if lanes > 1 else ""
+%>\
+#define LANES ${lanes}
+#define LOWEST ((real)${lowest})
+typedef ${real} real;
+typedef ${real}${width} vec;
+typedef ${whole} whole;
+typedef ${whole}${width} ivec;
+#define SPREAD(coordinate) ((ivec)((whole)(coordinate)))
+% if lanes > 1:
+#define LANE_INDEX ((ivec)(${", ".join(map(str, range(lanes)))}))
+/* The lanes from 0 up to `length`, in one comparison. */
+#define WITHIN(coordinates, length) (as_u${whole}${width}(coordinates) < (u${whole}${width})((u${whole})(length)))
+% endif
+</%def>
+
+<%def name="lane(value, index, lanes)">${value}${f".s{index:x}" if lanes > 1 else ""}</%def>
+
+## A `kind` made of one C expression per lane.
+<%def name="of(kind, values)">\
+<% scalar = "whole" if kind == "ivec" else "real" %>\
+(${kind})(${", ".join(f"({scalar}){value}" for value in values)})\
+</%def>
+
+## load_<name>(pointer): LANES neighbours at any element's address.
+<%def name="declare_load(name, dtype, lanes, kind='vec')">\
+INLINE ${kind} load_${name}(GLOBAL_MEM const ${c_type(dtype)} *from)
+{
+% if lanes > 1 and dtype == "float16":
+  return vload_half${lanes}(0, from);
+% elif lanes > 1 and dtype[-2:] in ("32", "64"):
+  /* A packed struct is an unaligned access without vloadn, which some runtimes do not inline. */
+  typedef struct __attribute__((packed, aligned(4))) { ${kind} value; } unaligned;
+  return ((GLOBAL_MEM const unaligned *)from)->value;
+% else:
+  return ${of(kind, [capture(storage.load, dtype, "from", i) for i in range(lanes)])};
+% endif
+}
+</%def>
+
+## store_<name>(pointer, value). `widens` says that the stored type is wider than a lane.
+<%def name="declare_store(name, dtype, lanes, kind='vec', widens=False)">\
+INLINE void store_${name}(GLOBAL_MEM ${c_type(dtype)} *to, const ${kind} value)
+{
+% if lanes > 1 and dtype == "float16":
+  vstore_half${lanes}(value, 0, to);
+% elif lanes > 1 and dtype[-2:] in ("32", "64") and not widens:
+  typedef struct __attribute__((packed, aligned(4))) { ${kind} value; } unaligned;
+  ((GLOBAL_MEM unaligned *)to)->value = value;
+% else:
+% for i in range(lanes):
+  ${storage.store(dtype, "to", i, capture(lane, "value", i, lanes))};
+% endfor
+% endif
+}
+</%def>
+
+## peek_<name>(array, at, step, length): every `step`-th element from `at` on. Lanes may stray into
+## other rows, for the caller to mask; those outside the array's `length` elements are zero.
+## `known_step` is the step if it is compiled in.
+<%def name="declare_peek(name, dtype, lanes, known_step=None, kind='vec')">\
+<% scalar = "whole" if kind == "ivec" else "real" %>\
+${declare_load(name, dtype, lanes, kind)}\
+INLINE ${kind} peek_${name}(GLOBAL_MEM const ${c_type(dtype)} *array, const index_t at,
+    const index_t step, const index_t length)
+{
+  if (at >= 0 && at <= length - LANES * step) {
+    array += at;
+% if known_step == 1:
+    return load_${name}(array);
+% elif known_step == 2:
+    return (${kind})(load_${name}(array).even, load_${name}(array + LANES).even);
+% else:
+    return ${of(kind, [capture(storage.load, dtype, "array", f"{i} * step") for i in range(lanes)])};
+% endif
+  }
+  union { ${kind} all; ${scalar} lane[LANES]; } cells;
+  cells.all = 0;
+#pragma unroll 1
+  for (int l = 0; l < LANES; l++) {
+    const index_t cell = at + l * step;
+    if (cell >= 0 && cell < length) cells.lane[l] = ${storage.load(dtype, "array", "cell")};
+  }
+  return cells.all;
+}
+</%def>
+
+## poke_<name>(array, at, end, value): stores the lanes before `end`. An item that fills its rows
+## in order may let a vector spill into the next one, so short rows need no scalar tail.
+<%def name="declare_poke(name, dtype, lanes, kind='vec', widens=False)">\
+${declare_store(name, dtype, lanes, kind, widens)}\
+INLINE void poke_${name}(GLOBAL_MEM ${c_type(dtype)} *array, const index_t at, const index_t end,
+    const ${kind} value)
+{
+  if (at + LANES <= end) {
+    store_${name}(array + at, value);
+    return;
+  }
+  union { ${kind} all; ${"whole" if kind == "ivec" else "real"} lane[LANES]; } cells;
+  cells.all = value;
+#pragma unroll 1
+  for (int l = 0; l < end - at; l++) ${storage.store(dtype, "array", "at + l", "cells.lane[l]")};
+}
+</%def>
