@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from clconv.algorithms import steps
-from clconv.algorithms.tiled import costs, passes, product
+from clconv.algorithms.tiled import costs, passes, product, thin
 from clconv.algorithms.tiled.results import Packed, packing_plan
 from clconv.geometry.conv import ConvJob
 from clconv.geometry.correlation import Correlation, correlation
@@ -14,6 +14,7 @@ from clconv.geometry.plan import Candidate, Plan
 
 def candidates(job: ConvJob, device: Device) -> Iterator[Candidate]:
     gather = correlation(job)
+    yield from thin.candidates(job, gather, device)
     if not all(passes.source_bounds(gather, phase).fits for phase in gather.phases):
         return
     if job.kind == "grad_weight":

@@ -5,10 +5,11 @@
 ## Register tiles must be unrolled on a GPU. A CPU only tests them, and builds faster without.
 <%def name="declare_unroll()">\
 #if defined(__x86_64__) || defined(__aarch64__)
-#define UNROLL _Pragma("nounroll")
+#define UNROLL _Pragma("unroll 1")
 #else
 #define UNROLL _Pragma("unroll")
 #endif
+#define ROLLED _Pragma("unroll 1")
 </%def>
 
 <%def name="declare(digits=4)">\
