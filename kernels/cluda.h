@@ -51,24 +51,6 @@
 #define ga_double double
 #endif
 
-/* Storage only. It holds bits, because a member of type half needs an extension. */
-typedef struct { ushort data; } ga_half;
-static inline float ga_half2float(ga_half stored)
-{
-  return vload_half(0, (const half *)&stored.data);
-}
-static inline ga_half ga_float2half(float number)
-{
-  ga_half stored;
-  vstore_half_rte(number, 0, (half *)&stored.data);
-  return stored;
-}
-#define load_half(pointer) vload_half(0, (const __global half *)(pointer))
-#define store_half(pointer, number) vstore_half_rtn(number, 0, (__global half *)(pointer))
-
-#define atom_add_ig(pointer, value) atomic_add(pointer, value)
-#define atom_xchg_ig(pointer, value) atomic_xchg(pointer, value)
-
 /* Additions to the dialect. */
 #ifndef CLUDA_PYGPU_NAMES_ONLY
 #define GROUP_SIZE(items) __attribute__((reqd_work_group_size(items, 1, 1)))
@@ -82,6 +64,76 @@ static inline ga_half ga_float2half(float number)
 #define VECTORISE _Pragma("clang loop vectorize(assume_safety)")
 #else
 #define VECTORISE
+#endif
+#endif
+
+/* Halves and atomics. A program that names none of them is built without this part. */
+typedef struct { half data; } ga_half;
+#define ga_half2float(stored) vload_half(0, &(stored).data)
+static inline ga_half ga_float2half(float number)
+{
+  ga_half stored;
+  vstore_half_rte(number, 0, &stored.data);
+  return stored;
+}
+#define load_half(pointer) vload_half(0, &(pointer)->data)
+#define store_half(pointer, number) vstore_half_rtn(number, 0, &(pointer)->data)
+
+#define GA_INTEGER_ATOMICS(add, swap, space, type, native_add, native_swap) \
+  static inline type add(volatile space type *cell, type value) { return native_add(cell, value); } \
+  static inline type swap(volatile space type *cell, type value) { return native_swap(cell, value); }
+
+/* Unlike the integer additions, these return the new value. */
+#define GA_FLOAT_ATOMICS(add, swap, space, type, bits, native_swap, swap_if) \
+  static inline type add(volatile space type *cell, type value) \
+  { \
+    for (bits seen = 0;;) { \
+      const type sum = as_##type(seen) + value; \
+      const bits found = swap_if((volatile space bits *)cell, seen, as_##bits(sum)); \
+      if (found == seen) return sum; \
+      seen = found; \
+    } \
+  } \
+  static inline type swap(volatile space type *cell, type value) \
+  { \
+    return as_##type(native_swap((volatile space bits *)cell, as_##bits(value))); \
+  }
+
+/* A half is changed by exchanging the aligned word that holds it. */
+#define GA_HALF_ATOMIC(name, space, changed, returned) \
+  static inline ga_half name(volatile space ga_half *cell, ga_half value) \
+  { \
+    const int side = (size_t)cell >> 1 & 1; \
+    union { uint word; ga_half halves[2]; } before = {0}, after; \
+    for (;;) { \
+      after = before; \
+      after.halves[side] = changed; \
+      const uint found = atomic_cmpxchg((volatile space uint *)(cell - side), before.word, after.word); \
+      if (found == before.word) return returned.halves[side]; \
+      before.word = found; \
+    } \
+  }
+#define GA_HALF_ATOMICS(add, swap, space) \
+  GA_HALF_ATOMIC(add, space, ga_float2half(ga_half2float(before.halves[side]) + ga_half2float(value)), after) \
+  GA_HALF_ATOMIC(swap, space, value, before)
+
+GA_INTEGER_ATOMICS(atom_add_ig, atom_xchg_ig, __global, int, atomic_add, atomic_xchg)
+GA_INTEGER_ATOMICS(atom_add_il, atom_xchg_il, __local, int, atomic_add, atomic_xchg)
+GA_INTEGER_ATOMICS(atom_add_Ig, atom_xchg_Ig, __global, uint, atomic_add, atomic_xchg)
+GA_INTEGER_ATOMICS(atom_add_Il, atom_xchg_Il, __local, uint, atomic_add, atomic_xchg)
+GA_FLOAT_ATOMICS(atom_add_fg, atom_xchg_fg, __global, float, uint, atomic_xchg, atomic_cmpxchg)
+GA_FLOAT_ATOMICS(atom_add_fl, atom_xchg_fl, __local, float, uint, atomic_xchg, atomic_cmpxchg)
+GA_HALF_ATOMICS(atom_add_eg, atom_xchg_eg, __global)
+GA_HALF_ATOMICS(atom_add_el, atom_xchg_el, __local)
+#ifdef cl_khr_int64_base_atomics
+#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
+GA_INTEGER_ATOMICS(atom_add_lg, atom_xchg_lg, __global, long, atom_add, atom_xchg)
+GA_INTEGER_ATOMICS(atom_add_ll, atom_xchg_ll, __local, long, atom_add, atom_xchg)
+GA_INTEGER_ATOMICS(atom_add_Lg, atom_xchg_Lg, __global, ulong, atom_add, atom_xchg)
+GA_INTEGER_ATOMICS(atom_add_Ll, atom_xchg_Ll, __local, ulong, atom_add, atom_xchg)
+#ifdef ga_double
+GA_FLOAT_ATOMICS(atom_add_dg, atom_xchg_dg, __global, double, ulong, atom_xchg, atom_cmpxchg)
+GA_FLOAT_ATOMICS(atom_add_dl, atom_xchg_dl, __local, double, ulong, atom_xchg, atom_cmpxchg)
 #endif
 #endif
 

@@ -1,6 +1,55 @@
-def add_arguments(parser):
-    pass
+"""List the OpenCL devices, try each one, and say what to install if none works."""
+
+import argparse
+import sys
+import textwrap
+
+import pyopencl as cl
+
+from clconv.errors import NoDeviceError
+from clconv.runtime import nvidia
+from clconv.runtime.describe import describe, is_cpu
+from clconv.runtime.diagnosis import is_nvidia
+from clconv.runtime.discovery import failure, find_device, listed_devices, no_device_message
 
 
-def run(args):
-    raise NotImplementedError
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", help="show which device this name would choose")
+
+
+def run(args: argparse.Namespace) -> int:
+    listed = listed_devices()
+    failures = {one.address: failure(one.device) for one in listed}
+    if all(failures.values()):
+        print(no_device_message([f"{one}: {failures[one.address]}" for one in listed]))
+        return 1
+    chosen, complaint = None, ""
+    try:
+        chosen = find_device(args.device)
+    except (NoDeviceError, ValueError) as error:
+        complaint = str(error)
+    for one in listed:
+        mark = "  (chosen)" if one.device == chosen else ""
+        print(f"{one.address}  {one.device.name.strip()}{mark}")
+        reason = failures[one.address]
+        print(textwrap.indent(f"does not work: {reason}" if reason else _facts(one.device), "    "))
+        if mark and reason:
+            complaint = "the chosen device does not work"
+    if not any(is_nvidia(one.device) for one in listed) and (note := nvidia.why_absent()):
+        print(note)
+    if complaint:
+        print(f"clconv devices: {complaint}", file=sys.stderr)
+    return 1 if complaint else 0
+
+
+def _facts(device: cl.Device) -> str:
+    found = describe(device)
+    lanes = f", {8 * found.vector_bytes}-bit vectors" if is_cpu(device) else ""
+    return (
+        f"{device.platform.name}, driver {device.driver_version}\n"
+        f"{'CPU' if is_cpu(device) else 'GPU'}, {found.compute_units} compute units{lanes}, "
+        f"{'with' if found.has_double else 'no'} float64\n"
+        f"{found.memory / 2**30:.1f} GiB of memory, buffers of up to "
+        f"{found.max_buffer / 2**30:.1f} GiB\n"
+        f"groups of up to {found.max_items} items, {found.local_bytes // 1024} KiB of local memory"
+    )

@@ -1,29 +1,108 @@
 """Finding and rendering the kernel templates."""
 
-from collections.abc import Hashable
+import re
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any
 
+from mako.exceptions import RichTraceback
 from mako.lookup import TemplateLookup
+from mako.template import Template
 
+from clconv.codegen.origins import TaggingLexer, tag_lines
 from clconv.codegen.signature import Signature, c_type
+from clconv.errors import BuildError
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # By path, not by import: an import finds another copy's kernels when a checkout shadows it.
 KERNELS = _PACKAGE / "kernels" if (_PACKAGE / "kernels").is_dir() else _PACKAGE.parent / "kernels"
+_HEADER = "cluda.h"
+_OPTIONAL_PART = "/* Halves and atomics."
+_OPTIONAL_NAMES = re.compile(r"ga_half|ga_float2half|\b(load|store)_half|atom_")
+_INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<]cluda\.h[">]', re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Source:
+    """One self-contained OpenCL program."""
+
+    #: The kernel function.
+    name: str
+    text: str
+    #: Renders `text` again with the origin of each part; only a failed build needs that.
+    tagged: Callable[[], str]
+    #: The text of the origins that are not files.
+    originals: Mapping[str, str]
 
 
 @cache
-def _lookup() -> TemplateLookup:
-    return TemplateLookup([str(KERNELS)], strict_undefined=True)
+def _lookup(tagged: bool) -> TemplateLookup:
+    lexer = TaggingLexer if tagged else None
+    return TemplateLookup([str(KERNELS)], strict_undefined=True, lexer_cls=lexer)
 
 
 @cache
 def header() -> str:
-    return (KERNELS / "cluda.h").read_text()
+    return (KERNELS / _HEADER).read_text()
 
 
 def render(template: str, params: Hashable, signature: Signature) -> str:
-    """One self-contained OpenCL program."""
-    body = _lookup().get_template(f"/{template}.mako").render(p=params, k=signature, c_type=c_type)
-    return f"{header()}\n{signature.types}\n{body}"
+    """The text of `template_source`."""
+    return template_source(template, params, signature).text
+
+
+def template_source(template: str, params: Hashable, signature: Signature) -> Source:
+    """The program of a file under kernels/."""
+
+    def body(tagged: bool) -> str:
+        found = _lookup(tagged).get_template(f"/{template}.mako")
+        return f"{signature.types}\n{found.render(p=params, k=signature, c_type=c_type)}"
+
+    return _source(signature.name, body, {})
+
+
+def plain_source(text: str, name: str, prelude: str = "") -> Source:
+    """A kernel as written for pygpu. It may use the names that we add to the dialect for itself."""
+    label = f"<source of {name}>"
+    prelude += "#define CLUDA_PYGPU_NAMES_ONLY\n"
+    code = _INCLUDE.sub("", text)
+    return _source(
+        name, lambda tagged: tag_lines(code, label) if tagged else code, {label: text}, prelude
+    )
+
+
+def user_template_source(text: str, name: str, params: Any, prelude: str = "") -> Source:
+    """A Mako template, which gets `params` as ``p`` and, if that is a mapping, by its keys."""
+    label = f"<template of {name}>"
+    names = {"c_type": c_type, "p": params, **(params if isinstance(params, Mapping) else {})}
+
+    def body(tagged: bool) -> str:
+        try:
+            template = Template(
+                _INCLUDE.sub("", text),
+                filename=label,
+                lookup=_lookup(tagged),
+                strict_undefined=True,
+                lexer_cls=TaggingLexer if tagged else None,
+            )
+            return str(template.render(**names))
+        except Exception as error:
+            line = "" if isinstance(error, NameError) else f", line {RichTraceback().lineno}"
+            raise BuildError(f"{label}{line} did not render: {error!r}") from error
+
+    return _source(name, body, {label: text}, prelude)
+
+
+def _source(
+    name: str, body: Callable[[bool], str], originals: Mapping[str, str], prelude: str = ""
+) -> Source:
+    code, dialect = body(False), header()
+    if not _OPTIONAL_NAMES.search(code):
+        dialect = dialect.partition(_OPTIONAL_PART)[0] + "#endif\n"
+
+    def tagged() -> str:
+        return f"{prelude}{tag_lines(dialect, str(KERNELS / _HEADER))}\n{body(True)}"
+
+    return Source(name, f"{prelude}{dialect}\n{code}", tagged, originals)

@@ -1,28 +1,33 @@
 """The context: one device, one in-order queue, and the caches that belong to them."""
 
 import os
+import sys
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
 from math import prod
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 import pyopencl as cl
 from numpy.typing import ArrayLike, DTypeLike
 from pyopencl.array import Array
 
-from clconv.errors import driver_errors
+from clconv.errors import NoDeviceError, driver_errors
 from clconv.geometry.device import Device, described
 from clconv.geometry.job import Job
 from clconv.geometry.options import integer
 from clconv.geometry.plan import Plan
 from clconv.runtime.array import GpuArray
+from clconv.runtime.attributes import PygpuAttributes
 from clconv.runtime.cache import Cache
 from clconv.runtime.describe import describe
+from clconv.runtime.diagnosis import defect
 from clconv.runtime.discovery import find_device
 from clconv.runtime.elementwise import assign, check_real
 from clconv.runtime.executable import Executable, first_executable
+from clconv.runtime.forking import RefusingLock, claim_driver
 from clconv.runtime.memory import Memory
 from clconv.runtime.programs import Programs
 from clconv.runtime.transfer import upload
@@ -32,21 +37,34 @@ J = TypeVar("J", bound=Job)
 Planner = Callable[[J, Device], Iterable[Plan]]
 
 
-class GpuContext:
-    """A device ready for work. Make one with `init` or `from_queue`."""
+class GpuContext(PygpuAttributes):
+    """A device ready for work. Make one with `init` or `from_queue`. Threads may share it."""
 
+    #: The in-order queue on which all of the context's work runs.
     queue: cl.CommandQueue
     cl_context: cl.Context
-    #: What plans are made for: the actual device, or the one named by ``like``.
-    device: Device
     max_memory: int | None
-    lock: threading.RLock
+    #: Held, and it may be held twice, by whatever touches the driver.
+    lock: AbstractContextManager[Any]
     memory: Memory
     programs: Programs
     executables: Cache[Executable]
 
     def __init__(self) -> None:
         raise RuntimeError("make a GpuContext with clconv.init() or GpuContext.from_queue()")
+
+    def __reduce__(self) -> NoReturn:
+        raise RuntimeError("a GpuContext cannot be pickled; call clconv.init() in each process")
+
+    def __enter__(self) -> NoReturn:
+        raise ValueError("an OpenCL context needs no `with`; see clconv.set_default_context")
+
+    def __exit__(self, *exception: object) -> None:
+        pass
+
+    def __repr__(self) -> str:
+        like = f" like {self.device.name}" if self._is_like else ""
+        return f"<GpuContext on {self.devname.strip()}{like}>"
 
     @classmethod
     def from_queue(
@@ -57,6 +75,11 @@ class GpuContext:
         max_memory: int | None = None,
     ) -> "GpuContext":
         """A context on a PyOpenCL queue, or on a new one beside it if that is out of order."""
+        if not isinstance(queue, cl.CommandQueue):
+            raise TypeError(f"queue must be a pyopencl.CommandQueue, got {queue!r}")
+        claim_driver()
+        if reason := defect(queue.device):
+            raise NoDeviceError(f"{queue.device.name} cannot be used: {reason}")
         self = object.__new__(cls)
         if queue.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE:
             queue = cl.CommandQueue(queue.context, queue.device)
@@ -64,12 +87,14 @@ class GpuContext:
         actual = describe(queue.device)
         self.queue, self.cl_context = queue, queue.context
         self.device = described(like).within(actual) if like else actual
+        self._is_like = bool(like)
         self.max_memory = None if max_memory is None else integer("max_memory", max_memory, 1)
         self.lock = threading.RLock()
         self.memory = Memory(queue, self.device)
         self.programs = Programs(queue.context, queue.device)
         self.executables = Cache(256)
         _contexts.setdefault(queue.context.int_ptr, self)
+        _living.add(self)
         return self
 
     def executable(self, job: J, planner: Planner[J]) -> Executable:
@@ -132,20 +157,65 @@ class GpuContext:
 
 
 _contexts: "weakref.WeakValueDictionary[int, GpuContext]" = weakref.WeakValueDictionary()
+_living: "weakref.WeakSet[GpuContext]" = weakref.WeakSet()
 # Contexts made for plain PyOpenCL arrays have no owner; without this each call would rebuild.
 _adopted: Cache[GpuContext] = Cache(8)
 _default: GpuContext | None = None
 _module_lock = threading.RLock()
 
 
+def _disable_inherited_contexts() -> None:
+    global _module_lock
+    # A thread that is not in the child may have held it.
+    _module_lock = threading.RLock()
+    for context in _living:
+        context.lock = RefusingLock()
+        # A call that shares host memory waits for the queue even when it fails.
+        context.memory.shares_host = False
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_disable_inherited_contexts)
+
+
 def init(
-    dev: str | None = None, *, like: str | Device | None = None, max_memory: int | None = None
+    dev: str | None = None,
+    sched: str = "default",
+    single_stream: bool = False,
+    kernel_cache_path: str | None = None,
+    max_cache_size: int = sys.maxsize,
+    initial_cache_size: int = 0,
+    *,
+    disable_alloc_cache: bool = False,
+    like: str | Device | None = None,
+    max_memory: int | None = None,
 ) -> GpuContext:
-    """A new context."""
-    queue = cl.CommandQueue(
-        cl.Context([find_device(dev)]), properties=cl.command_queue_properties.PROFILING_ENABLE
-    )
+    """Makes a new context. It does not become the default one.
+
+    The arguments from `sched` to `disable_alloc_cache` are pygpu's, and change nothing.
+
+    Args:
+        dev: "opencl0:1", "gpu", "cpu", or part of a device's or platform's name. None reads
+            ``CLCONV_DEVICE``, then ``PYOPENCL_CTX``, and then takes the best GPU, or else the CPU.
+        like: The name or description of a device to plan for, in place of the actual one; by
+            default ``CLCONV_LIKE``.
+        max_memory: The bytes of device memory within which a call on host arrays keeps.
+
+    Raises:
+        ValueError: `dev` names none of the devices.
+        NoDeviceError: No device works. The message says why, and what to install.
+    """
+    if sched not in ("default", "single", "multi"):
+        raise TypeError(f"sched must be 'default', 'single' or 'multi', got {sched!r}")
+    device = find_device(dev)
+    with driver_errors(device.name):
+        profiling = cl.command_queue_properties.PROFILING_ENABLE
+        queue = cl.CommandQueue(cl.Context([device]), properties=profiling)
     return GpuContext.from_queue(queue, like=like, max_memory=max_memory)
+
+
+def existing_default_context() -> GpuContext | None:
+    return _default
 
 
 def get_default_context() -> GpuContext:
@@ -171,3 +241,12 @@ def adopt(context: cl.Context, queue: cl.CommandQueue | None = None) -> GpuConte
         return _contexts.get(context.int_ptr) or _adopted.get(
             context.int_ptr, lambda: GpuContext.from_queue(queue or cl.CommandQueue(context))
         )
+
+
+def as_context(context: GpuContext | cl.Context | None) -> GpuContext:
+    """The GpuContext that a ``context=`` argument stands for."""
+    if isinstance(context, cl.Context):
+        return adopt(context)
+    if context is not None and not isinstance(context, GpuContext):
+        raise TypeError(f"context must be a GpuContext or a pyopencl.Context, got {context!r}")
+    return context or get_default_context()

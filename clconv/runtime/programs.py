@@ -1,14 +1,23 @@
 """Building kernels, once each."""
 
+import os
 import warnings
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from pathlib import Path
 
 import pyopencl as cl
 
-from clconv.codegen.render import render
+from clconv.codegen import report
+from clconv.codegen.render import Source, plain_source, template_source
 from clconv.codegen.signature import signature
 from clconv.errors import BuildError
 from clconv.geometry.plan import Launch
+from clconv.runtime import disk_caches
 from clconv.runtime.cache import Cache
+from clconv.runtime.diagnosis import build_hint, is_pocl
+
+_TRIVIAL = "KERNEL void trivial(GLOBAL_MEM ga_int *cell) { *cell = 1; }"
 
 
 class Programs:
@@ -21,16 +30,71 @@ class Programs:
     def kernel(self, launch: Launch, job: object) -> cl.Kernel:
         """The kernel of `launch`; `job` is for the heading of a dump."""
         declared = signature(launch)
+        return self._kernels.get(
+            (launch.params, declared),
+            lambda: self._build(
+                template_source(launch.template, launch.params, declared),
+                lambda: report.heading(launch, job),
+            ),
+        )
 
-        def build() -> cl.Kernel:
-            source = render(launch.template, launch.params, declared)
-            self.builds += 1
+    def user_kernel(self, source: Source) -> cl.Kernel:
+        """A new kernel object, whose parameters can be asked for; its program is built once."""
+        built = self._kernels.get(
+            (source.name, source.text),
+            lambda: self._build(
+                source, lambda: f"// GpuKernel {source.name}\n\n", ["-cl-kernel-arg-info"]
+            ),
+        )
+        # Not `built` itself: a driver counts the last call's `shared` among a kernel's memory.
+        return cl.Kernel(built.program, source.name)
+
+    @cached_property
+    def warp_size(self) -> int:
+        """The group size that a trivial kernel prefers. Asking is also a trial build."""
+        kernel = self.user_kernel(plain_source(_TRIVIAL, "trivial"))
+        query = cl.kernel_work_group_info.PREFERRED_WORK_GROUP_SIZE_MULTIPLE
+        return int(kernel.get_work_group_info(query, self._device))
+
+    def _build(
+        self, source: Source, heading: Callable[[], str], options: Sequence[str] = ()
+    ) -> cl.Kernel:
+        if folder := os.environ.get("CLCONV_DUMP"):
             try:
-                with warnings.catch_warnings():
-                    warnings.simplefilter("ignore", cl.CompilerWarning)
-                    program = cl.Program(self._context, source).build(devices=[self._device])
-            except cl.Error as error:
-                raise BuildError(str(error)) from None
-            return cl.Kernel(program, declared.name)
+                report.write(Path(folder), source, heading())
+            except OSError as error:
+                warnings.warn(f"CLCONV_DUMP: {error}", stacklevel=2)
+        self.builds += 1
+        pocl = is_pocl(self._device)
+        if pocl:
+            disk_caches.drop_truncated_entries_of(source.name)
+        program = self._program(source, options)
+        if pocl and not program.get_info(cl.program_info.NUM_KERNELS):
+            disk_caches.drop_truncated_entries()
+            program = self._program(source, options)
+        names = str(program.get_info(cl.program_info.KERNEL_NAMES)).split(";")
+        if source.name not in names:
+            listed = ", ".join(filter(None, names)) or "none"
+            raise BuildError(f"the source has no kernel named {source.name!r}; it has {listed}")
+        return disk_caches.despite_damage(lambda: cl.Kernel(program, source.name))
 
-        return self._kernels.get((launch.params, declared), build)
+    def _program(self, source: Source, options: Sequence[str]) -> cl.Program:
+        def build() -> cl.Program:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", cl.CompilerWarning)
+                return cl.Program(self._context, source.text).build(list(options), [self._device])
+
+        try:
+            return disk_caches.despite_damage(build)
+        except cl.Error as error:
+            log = _compiler_log(str(error))
+            hint = build_hint(self._device, log)
+            raise BuildError(
+                report.build_failure(source, log or str(error), self._device.name, hint)
+            ) from None
+
+
+def _compiler_log(message: str) -> str:
+    """The compiler's own words in PyOpenCL's error message."""
+    ours = ("clBuildProgram", "Build on <", "(options:", "(source saved as")
+    return "\n".join(line for line in message.splitlines() if not line.startswith(ours)).strip()

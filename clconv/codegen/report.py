@@ -1,0 +1,84 @@
+"""Programs as files, and a failed build in one screen."""
+
+import hashlib
+import re
+import tempfile
+import textwrap
+from pathlib import Path
+
+from clconv.codegen.origins import Origin, origins
+from clconv.codegen.render import Source
+from clconv.geometry.plan import Launch
+
+_WIDTH = 100
+#: Lines of the compiler's log and of the template that a report shows.
+_MESSAGES = 4
+_AROUND = 3
+_PLACE = re.compile(r"\S*?:(\d+):(\d+)(?: <Spelling=[^>]*>)?: *")
+
+
+def heading(launch: Launch, job: object) -> str:
+    """The comment that opens a dumped program."""
+    local = (launch.items, 1, 1)[: len(launch.groups)]
+    items = tuple(groups * size for groups, size in zip(launch.groups, local))
+    entries = [
+        f"Problem: {job}",
+        f"Template: kernels/{launch.template}.mako",
+        f"Parameters: {launch.params}",
+        f"Launch: global size {items}, local size {local}, "
+        f"{launch.local_bytes} bytes of local memory",
+        *(f"Argument {name}: {value}" for name, value in launch.arguments.items()),
+    ]
+    lines = [line for one in entries for line in textwrap.wrap(one, 96, subsequent_indent="    ")]
+    return "".join(f"// {line}\n" for line in lines) + "\n"
+
+
+def write(folder: Path, source: Source, comment: str) -> Path:
+    """Saves a program under a name that only the same text would get."""
+    text = comment + source.text
+    path = folder / f"{source.name}-{hashlib.sha256(text.encode()).hexdigest()[:10]}.cl"
+    folder.mkdir(parents=True, exist_ok=True)
+    path.write_text(text, encoding="utf-8")
+    return path
+
+
+def build_failure(source: Source, log: str, device_name: str, hint: str = "") -> str:
+    """The compiler's first messages, the template's lines, and where the whole source is."""
+    entries = [line.strip() for line in log.splitlines() if line.strip()]
+    errors = [line for line in entries if re.search(r"\berror\b", line, re.IGNORECASE)] or entries
+    report = [f"{source.name} did not build on {device_name}"]
+    tagged, first = source.tagged(), None
+    # A loop repeats its mistakes.
+    messages: dict[str, None] = {}
+    for error in errors:
+        place = _PLACE.search(error)
+        found = origins(tagged, int(place[1]), int(place[2])) if place else []
+        if found:
+            first = first or found[0]
+            user = f" (in a line from {found[-1]})" if found[-1] != found[0] else ""
+            error = f"{found[0]}: {_PLACE.sub('', error, 1)}{user}"
+        messages[error[: 3 * _WIDTH]] = None
+    report += list(messages)[:_MESSAGES]
+    if len(messages) > _MESSAGES:
+        report.append(f"... and {len(messages) - _MESSAGES} more")
+    if first:
+        report += _excerpt(source, first)
+    return "\n".join(filter(None, [*report, hint, _saved(source, log)]))
+
+
+def _excerpt(source: Source, origin: Origin) -> list[str]:
+    text = source.originals.get(origin.file) or Path(origin.file).read_text(encoding="utf-8")
+    return [
+        f"{'>' if number == origin.line else ' '} {number:4} | {line[:_WIDTH]}"
+        for number, line in enumerate(text.split("\n"), 1)
+        if abs(number - origin.line) <= _AROUND
+    ]
+
+
+def _saved(source: Source, log: str) -> str:
+    try:
+        path = write(Path(tempfile.mkdtemp(prefix="clconv-")), source, "")
+        path.with_suffix(".log").write_text(log, encoding="utf-8")
+    except OSError as error:
+        return f"The source could not be saved: {error}"
+    return f"The whole source, with the log beside it, is in {path}"
