@@ -118,7 +118,7 @@ def bias_pointer(gather: Correlation) -> Pointer:
     return Pointer("bias" if gather.bias else gather.source_name, gather.dtype)
 
 
-def weight_blend(job: ConvJob) -> dict[str, Argument]:
+def weight_blend(job: ConvJob) -> dict[str, Real]:
     """The arguments that make ``w = scale * sum + beta * w``."""
     real = sum_type(job.problem.dtype)
     return {"scale": Real("scale", real), "beta": Real(float(job.accumulate), real)}

@@ -73,7 +73,7 @@ def transposed(matrix: Matrix) -> Matrix:
 
 
 @cache
-def _axis_tiles(taps: int) -> tuple[AxisTile, ...]:
+def axis_tiles(taps: int) -> tuple[AxisTile, ...]:
     outputs = [m for m in (2, 3, 4, 6) if taps > 1 and m + taps - 1 <= MAX_POINTS]
     return tuple(AxisTile(m, taps) for m in (1, *outputs) if m + taps - 1 <= MAX_POINTS)
 
@@ -83,9 +83,13 @@ def tiles(taps: Shape, dtype: DType) -> list[Tile]:
     limit = _MAX_GAIN_FLOAT64 if dtype == FLOAT64 else _MAX_GAIN
     return [
         tile
-        for tile in product(*map(_axis_tiles, taps))
+        for tile in product(*map(axis_tiles, taps))
         if any(axis.outputs > 1 for axis in tile) and prod(axis.gain for axis in tile) <= limit
     ]
+
+
+def points_of(tile: Tile) -> Shape:
+    return tuple(axis.points for axis in tile)
 
 
 def tile_name(tile: Tile) -> str:

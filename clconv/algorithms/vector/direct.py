@@ -1,9 +1,21 @@
+"""The direct sum on CPUs: one candidate for each way of filling a vector's lanes."""
+
 from collections.abc import Iterator
 
+from clconv.algorithms.vector.gather import GatherPlanner
+from clconv.algorithms.vector.grad_weight import WeightPlanner
+from clconv.algorithms.vector.staging import across_groups, with_long_rows
+from clconv.algorithms.vector.workers import direct_tiles
 from clconv.geometry.conv import ConvJob
+from clconv.geometry.correlation import correlation
 from clconv.geometry.device import Device
 from clconv.geometry.plan import Candidate
 
 
 def candidates(job: ConvJob, device: Device) -> Iterator[Candidate]:
-    yield from ()
+    gather = with_long_rows(correlation(job))
+    planner = WeightPlanner if job.kind == "grad_weight" else GatherPlanner
+    for tile in direct_tiles(gather, device):
+        yield planner(
+            job, across_groups(gather) if tile.depthwise else gather, tile, device
+        ).candidate()

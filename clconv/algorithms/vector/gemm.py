@@ -1,9 +1,98 @@
-from collections.abc import Iterator
+"""The matrix product on CPUs; see kernels/vector/gemm.mako."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+from math import prod
+from typing import NamedTuple
+
+from clconv.algorithms.steps import product_arguments
+from clconv.algorithms.vector import costs
+from clconv.algorithms.vector.costs import Estimate
+from clconv.algorithms.vector.workers import (
+    Arena,
+    Multiply,
+    RegisterTile,
+    matrix_tile,
+    odd_lines,
+    worker_plan,
+)
 from clconv.geometry.device import Device
-from clconv.geometry.gemm import Product
-from clconv.geometry.plan import Candidate
+from clconv.geometry.gemm import Matrices, Product
+from clconv.geometry.job import Operand, sum_type
+from clconv.geometry.options import Shape, ceil_div, round_up
+from clconv.geometry.plan import Candidate, Plan
+
+
+class GemmWork(NamedTuple):
+    #: A task's block, the run of depth that is copied at once, and the rows copied at once.
+    rows: int
+    columns: int
+    depth: int
+    strip: int
+    scratch: int
+    right: int
+    sums: int
 
 
 def candidates(product: Product, device: Device) -> Iterator[Candidate]:
-    yield from ()
+    yield _candidate("gemm/vector", product, device)
+    # Lanes run along the columns, so a tall and narrow result is better made as its transpose.
+    a, b, c = map(_transposed, (product.b, product.a, product.c))
+    turned = replace(product, rows=product.columns, columns=product.rows, a=a, b=b, c=c)
+    yield _candidate("gemm/vector transposed", turned, device)
+
+
+def _transposed(view: Matrices) -> Matrices:
+    return view._replace(row_pitch=view.column_pitch, column_pitch=view.row_pitch)
+
+
+def _candidate(label: str, product: Product, device: Device) -> Candidate:
+    tile = matrix_tile(product.a.dtype, product.c.dtype, device)
+    run = 3 * costs.L1_BYTES // 4 // (tile.panel * tile.itemsize)
+    depth = ceil_div(product.depth, ceil_div(product.depth, run))
+
+    def estimate(block: Shape) -> Estimate:
+        rows, columns = block
+        sweeps = round_up(rows, 2) / tile.rows * (columns // tile.panel)
+        runs = ceil_div(product.depth, depth)
+        copied = (rows + columns) * product.depth
+        scratch_bytes = (rows + depth) * columns * tile.itemsize
+        cycles = (
+            sweeps * (product.depth * costs.step(tile.rows, tile.columns) + 30 * runs)
+            + copied * (2 / tile.lanes + tile.itemsize / 10)
+            + rows * columns * (0.5 if product.c.column_pitch == 1 else 3)
+            + costs.traffic(runs * scratch_bytes / 2, scratch_bytes, device)
+        )
+        blocks = ceil_div(product.rows, rows) * ceil_div(product.columns, columns)
+        return Estimate(prod(product.batch) * blocks, cycles, scratch_bytes)
+
+    ladders = [costs.ladder(product.rows, tile.rows), costs.ladder(product.columns, tile.panel)]
+    seconds, block = costs.descend(
+        lambda block: estimate(block).seconds(device), ladders, (512, 512)
+    )
+    return Candidate(
+        label, seconds, lambda: _plan(label, product, tile, block, depth, estimate(block), device)
+    )
+
+
+def _plan(
+    label: str,
+    product: Product,
+    tile: RegisterTile,
+    block: Shape,
+    depth: int,
+    estimate: Estimate,
+    device: Device,
+) -> Plan:
+    rows, columns = block
+    a_row, c_row = odd_lines(depth, tile.itemsize), odd_lines(columns, tile.itemsize)
+    pitch = Multiply(a_row, 1, tile.panel, odd_lines(depth * tile.panel, tile.itemsize), c_row)
+    strip = min(rows, round_up(device.cache_bytes // 4 // (a_row * tile.itemsize), tile.rows))
+    arena = Arena()
+    arena.take(strip * a_row)
+    right = arena.take(columns // tile.panel * pitch.b_panel)
+    sums = arena.take(rows * c_row)
+    work = GemmWork(rows, columns, depth, strip, arena.size, right, sums)
+    arguments = {**product_arguments(product), "pitch": pitch, "work": work}
+    scratch = Operand((arena.size,), sum_type(product.a.dtype))
+    return worker_plan(label, "vector/gemm", tile, arguments, estimate, device, scratch=scratch)

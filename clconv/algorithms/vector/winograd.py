@@ -1,9 +1,52 @@
-from collections.abc import Iterator
+"""Winograd's method on CPUs: candidates for the few tiles that promise most."""
 
+from collections.abc import Iterator
+from dataclasses import astuple
+
+from clconv.algorithms.vector import costs
+from clconv.algorithms.vector.tiling import TiledPass
+from clconv.algorithms.vector.transforms import GATHER_ROLES, WEIGHT_ROLES, WinogradTile
+from clconv.algorithms.vector.winograd_gather import WinogradGather
+from clconv.algorithms.vector.winograd_grad_weight import WinogradWeights
+from clconv.algorithms.vector.workers import matrix_tile
+from clconv.algorithms.winograd_matrices import Tile, tiles
 from clconv.geometry.conv import ConvJob
+from clconv.geometry.correlation import correlation
 from clconv.geometry.device import Device
+from clconv.geometry.options import round_up
 from clconv.geometry.plan import Candidate
+
+#: How many tiles get a full search of their blocking.
+_SHORTLIST = 4
 
 
 def candidates(job: ConvJob, device: Device) -> Iterator[Candidate]:
-    yield from ()
+    gather, taps = correlation(job), job.problem.window.as_3d().taps
+    for_weights = job.kind == "grad_weight"
+    params = WinogradTile(
+        *astuple(matrix_tile(gather.dtype, gather.target_dtype, device)),
+        lengths=tuple(sorted(set(taps) - {1})),
+        roles=WEIGHT_ROLES if for_weights else GATHER_ROLES,
+    )
+
+    def rough_cycles(tile: Tile) -> float:
+        """Products, transforms and a trip through the cache for every point."""
+        tiled = TiledPass(job, gather, tile, params, device)
+        count, points = tiled.mean_tiles(tiled.grid), tiled.tiling.points
+        depth, width = round_up(gather.depth, params.line), round_up(gather.width, params.panel)
+        trip = costs.traffic(
+            2 * points * params.itemsize, 2**14 * points * params.itemsize / 4, device
+        )
+        image, second, third = (tiled.transform_cycles[role] + trip for role in params.roles)
+        result, filters = (second, third) if for_weights else (third, second)
+        products = points * gather.depth * width / (2 * params.lanes)
+        return count * (products + depth * image + width * result) + gather.depth * width * filters
+
+    for tile in sorted(tiles(taps, gather.dtype), key=rough_cycles)[:_SHORTLIST]:
+        if for_weights:
+            yield WinogradWeights(job, gather, tile, params, device).candidate()
+            continue
+        shared = WinogradGather(job, gather, tile, params, device, own_filters=False)
+        yield shared.candidate()
+        if not job.keeps_filters and shared.filter_bytes() > device.cache_bytes:
+            yield WinogradGather(job, gather, tile, params, device, own_filters=True).candidate()
