@@ -29,6 +29,8 @@ class Device:
     cache_bytes: int = 512 * 1024
     #: Names the hardware and driver in the tuning file; empty when planning for another device.
     identity: str = ""
+    #: Tiled schedule: the 32-bit registers that an item may take.
+    item_registers: int = 128
     #: Tiled schedule, for the cost model only: one compute unit's float32 operations a second,
     #: how many times slower float64 is, and the bytes a second that memory delivers.
     unit_flops: float = 2e11
@@ -58,23 +60,23 @@ KNOWN_DEVICES = {
     for device in (
         Device(
             "h100", "tiled", 132, 256, NVIDIA_LOCAL_BYTES, 19 * GIB, 79 * GIB,
-            unit_flops=4.5e11, double_slowdown=2, bandwidth=3.3e12,
+            item_registers=255, unit_flops=4.5e11, double_slowdown=2, bandwidth=3.3e12,
         ),
         Device(
             "rtx3060", "tiled", 28, 256, NVIDIA_LOCAL_BYTES, 3 * GIB, 12 * GIB,
-            unit_flops=4.5e11, double_slowdown=64, bandwidth=3.6e11,
+            item_registers=255, unit_flops=4.5e11, double_slowdown=64, bandwidth=3.6e11,
         ),
         Device(
             "rx6800", "tiled", 30, 256, 64 * 1024, 13 * GIB, 16 * GIB,
-            unit_flops=5.4e11, double_slowdown=16, bandwidth=5.1e11,
+            item_registers=192, unit_flops=5.4e11, double_slowdown=16, bandwidth=5.1e11,
         ),
         Device(
             "arc-a770", "tiled", 32, 256, 64 * 1024, 4 * GIB - 8192, 15 * GIB, has_double=False,
-            unit_flops=5.4e11, bandwidth=5.6e11,
+            item_registers=128, unit_flops=5.4e11, bandwidth=5.6e11,
         ),
         Device(
             "apple-m2", "tiled", 10, 256, 32 * 1024, 2 * GIB, 10 * GIB, has_double=False,
-            unit_flops=3.6e11, bandwidth=1e11,
+            item_registers=128, unit_flops=3.6e11, bandwidth=1e11,
         ),
         Device("avx2", "vector", 8, vector_bytes=32, max_buffer=16 * GIB, memory=64 * GIB),
         Device(

@@ -58,6 +58,7 @@ def _as_gpu(description: Device, device: cl.Device) -> Device:
         compute_units=units,
         # A GPU may offer 1024 items and then refuse them to a kernel with many registers.
         max_items=min(description.max_items, 256),
+        item_registers={_NVIDIA: 255, _AMD: 192}.get(device.vendor_id, Device.item_registers),
         unit_flops=unit_flops,
         double_slowdown=like.double_slowdown,
         bandwidth=units * unit_flops * bytes_per_flop,

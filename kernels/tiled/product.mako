@@ -21,12 +21,23 @@ enum {
   DOWN = ROWS / OWN_ROWS, ACROSS = COLUMNS / OWN_COLUMNS,
   A_PITCH = ${p.a.pitch}, B_PITCH = ${p.b.pitch}, STAGE = DEPTH * (A_PITCH + B_PITCH)
 };
+/* Pitches may be negative, so -1 is an offset like any other. */
+#define NONE (sizeof(index_t) == 4 ? INT_MIN : LONG_MIN)
 
 ${k.head}
 {
   ${k.rebase}
+#if defined(__NVPTX__) || defined(__NV_CL_C_VERSION)
+  /* The assembler sinks loads that it knows to be read-only past the barrier, towards their use,
+   * which undoes the prefetch. Going through an integer hides that they are. */
+  a = (GLOBAL_MEM const void *)((ga_size)a + (grid.run < 0));
+  b = (GLOBAL_MEM const void *)((ga_size)b + (grid.run < 0));
+#endif
   LOCAL_MEM real4 stages[2 * STAGE / 4];
   LOCAL_MEM Place row_places[ROWS], column_places[COLUMNS];
+  /* Of the results; NONE past the end. They wait here, to keep registers free in the loop. */
+  LOCAL_MEM index_t row_offsets[ROWS], column_offsets[COLUMNS];
+  LOCAL_MEM real shifts[COLUMNS];
   const Place nowhere = {0, 0};
   const int item = LID_0;
   index_t outer = GID_0;
@@ -39,10 +50,15 @@ ${k.head}
   for (int i = item; i < ROWS; i += ITEMS) {
     const index_t row = first_row + i < a_map.rows.total ? first_row + i : 0;
     row_places[i] = locate(matrix_start(a_map, outer, inner), a_map.rows, row);
+    const index_t offset = locate(matrix_start(to, outer, inner), to.rows, row).offset;
+    row_offsets[i] = first_row + i < to.rows.total ? offset + part * grid.part_pitch : NONE;
   }
   for (int j = item; j < COLUMNS; j += ITEMS) {
     const index_t column = first_column + j < b_map.rows.total ? first_column + j : 0;
     column_places[j] = locate(matrix_start(b_map, outer, inner), b_map.rows, column);
+    const Place place = locate(nowhere, to.columns, column);
+    column_offsets[j] = first_column + j < to.columns.total ? place.offset : NONE;
+    shifts[j] = ${results.bias_of(p.types, "inner * bias_pitch + place.code")};
   }
   local_barrier();
 ${loader.start("a", p.a, "row_places")}
@@ -86,40 +102,28 @@ ${loader.fetch("a", p.a)}${loader.fetch("b", p.b)}
     stage = STAGE - stage;
   } while (left > 0);
 
-  for (int i = item; i < ROWS; i += ITEMS)
-    row_places[i] = locate(matrix_start(to, outer, inner), to.rows, first_row + i);
-  for (int j = item; j < COLUMNS; j += ITEMS) {
-    const Place start = {part * grid.part_pitch, inner * bias_pitch};
-    column_places[j] = locate(start, to.columns, first_column + j);
-  }
-  local_barrier();
-  const index_t rows = to.rows.total - first_row, columns = to.columns.total - first_column;
-  UNROLL for (int j = 0; j < OWN_COLUMNS / 4; j++) {
-    const int column = 4 * (across + j * ACROSS);
-    real shifts[4];
-    UNROLL for (int l = 0; l < 4; l++) shifts[l] = ${results.bias_of(p.types, "column_places[column + l].code")};
-    UNROLL for (int i = 0; i < OWN_ROWS; i++) {
-      const int row = 4 * (down + i / 4 * DOWN);
 % if p.along_rows:
-      /* A vector is four rows of one column. */
-#define ROW(lane) (row + (lane))
-#define COLUMN(lane) (column + i % 4)
-      const real4 shift = shifts[i % 4];
+  /* sums[i][j] is four rows of one column. */
+#define ROW(lane) (4 * (down + i / 4 * DOWN) + (lane))
+#define COLUMN(lane) (4 * (across + j * ACROSS) + i % 4)
 % else:
-      /* A vector is four columns of one row. */
-#define ROW(lane) (row + i % 4)
-#define COLUMN(lane) (column + (lane))
-      const real4 shift = (real4)(shifts[0], shifts[1], shifts[2], shifts[3]);
+  /* sums[i][j] is four columns of one row. */
+#define ROW(lane) (4 * (down + i / 4 * DOWN) + i % 4)
+#define COLUMN(lane) (4 * (across + j * ACROSS) + (lane))
 % endif
-#define IS_WANTED(lane) (ROW(lane) < rows && COLUMN(lane) < columns)
-#define OFFSET(lane) (row_places[ROW(lane)].offset + column_places[COLUMN(lane)].offset)
-      if (grid.vectors) {
-        if (IS_WANTED(0)) ${results.store4(p.types, "OFFSET(0)", "sums[i][j]", "shift")}
-      } else {
+#define IS_WANTED(lane) (row_offsets[ROW(lane)] != NONE && column_offsets[COLUMN(lane)] != NONE)
+#define OFFSET(lane) (row_offsets[ROW(lane)] + column_offsets[COLUMN(lane)])
+#define SHIFT(lane) shifts[COLUMN(lane)]
+  if (grid.vectors) {
+    UNROLL for (int i = 0; i < OWN_ROWS; i++)
+      UNROLL for (int j = 0; j < OWN_COLUMNS / 4; j++)
+        if (IS_WANTED(0)) ${results.store4(p.types, "OFFSET(0)", "sums[i][j]", "(real4)(SHIFT(0), SHIFT(1), SHIFT(2), SHIFT(3))")}
+  } else {
+    UNROLL for (int i = 0; i < OWN_ROWS; i++)
+      UNROLL for (int j = 0; j < OWN_COLUMNS / 4; j++) {
 % for lane in range(4):
-        if (IS_WANTED(${lane})) ${results.store(p.types, f"OFFSET({lane})", f"sums[i][j].s{lane}", f"shift.s{lane}")}
+        if (IS_WANTED(${lane})) ${results.store(p.types, f"OFFSET({lane})", f"sums[i][j].s{lane}", f"SHIFT({lane})")}
 % endfor
       }
-    }
   }
 }

@@ -9,7 +9,10 @@
 <%namespace name="results" file="/tiled/lib/results.mako"/>\
 ${slide.declare(p)}
 enum { TEAM = ${p.team} };
-typedef struct __attribute__((aligned(${min(p.width * 4, 16) if p.width != 3 else 4}))) { real of[WIDTH]; } Weights;
+/* Aligned, so that they take one load. */
+typedef struct __attribute__((aligned(WIDTH == 3 ? sizeof(real) : MIN(WIDTH * sizeof(real), 16)))) {
+  real of[WIDTH];
+} Weights;
 
 ${k.head}
 {

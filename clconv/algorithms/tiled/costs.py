@@ -8,6 +8,8 @@ from clconv.geometry.job import FLOAT64, DType
 from clconv.geometry.options import ceil_div
 
 LAUNCH_SECONDS = 4e-6
+#: How much faster than memory the caches deliver.
+CACHE_SPEEDUP = 3
 #: From a load of global memory to its use.
 _LATENCY_SECONDS = 4e-7
 #: The shares of a device's peak rates that a kernel can hope for.
@@ -34,6 +36,9 @@ def seconds(work: Work, device: Device) -> float:
     rounds = ceil_div(work.groups, device.compute_units)
     resident = max(min(_UNIT_ITEMS, _UNIT_REGISTERS // work.registers) // work.items, 1)
     busy = rounds * max(work.items, 32) * work.instructions * 2 / device.unit_flops / _ISSUE_SHARE
+    if resident == 1:
+        # No other group has work while this one meets at a barrier.
+        busy *= 1.15
     waiting = ceil_div(rounds, resident) * work.waits * _LATENCY_SECONDS
     moving = work.traffic / device.bandwidth / _BANDWIDTH_SHARE
     # They overlap, but not perfectly.

@@ -6,6 +6,7 @@ from functools import partial
 from clconv.algorithms import steps
 from clconv.algorithms.tiled import costs, passes, product, thin
 from clconv.algorithms.tiled.results import Packed, packing_plan
+from clconv.algorithms.tiled.tiles import TILES
 from clconv.geometry.conv import ConvJob
 from clconv.geometry.correlation import Correlation, correlation
 from clconv.geometry.device import Device
@@ -22,7 +23,7 @@ def candidates(job: ConvJob, device: Device) -> Iterator[Candidate]:
         return
     packs, works = zip(*passes.gathers(gather))
     packing = sum(pack.seconds(device) for pack in packs)
-    for tile in product.TILES:
+    for tile in TILES:
         schedules = [product.Schedule(work, tile, device) for work in works]
         if all(schedule.fits for schedule in schedules):
             seconds = packing + sum(schedule.seconds for schedule in schedules)

@@ -54,8 +54,13 @@ def source_bounds(gather: Correlation, phase: Phase) -> Bounds:
     return bounds_of(gather.source, reach, gather.mode)
 
 
+def _joined(channel: Digit, spatial: Sequence[Digit], channel_first: bool) -> Digits:
+    return (channel, *reversed(spatial)) if channel_first else (*reversed(spatial), channel)
+
+
 def _terms(gather: Correlation, channel: Digit, taps: Sequence[Digit]) -> Digits:
-    return (channel, *reversed(taps)) if channels_inside(gather) else (*reversed(taps), channel)
+    """Channels go fastest wherever they make vectors, since those share a bounds check."""
+    return _joined(channel, taps, channels_inside(gather) or gather.depth % 4 == 0)
 
 
 def _windows(gather: Correlation, phase: Phase) -> View:
@@ -122,8 +127,8 @@ def gathers(gather: Correlation) -> Iterator[tuple[Packed, Contraction]]:
         weights, cells = _weights(gather, phase), _cells(gather, phase)
         taps = [Digit(a.length, a.tap_step * p) for a, p in zip(axes, gather.tap_pitch)]
         firsts = [Digit(a.length, a.cell_step * p) for a, p in zip(axes, gather.target.pitch)]
-        weights = replace(weights, rows=_terms(gather, weights.rows[0], taps))
-        cells = replace(cells, columns=_terms(gather, cells.columns[0], firsts))
+        weights = replace(weights, rows=_joined(weights.rows[0], taps, channels_inside(gather)))
+        cells = replace(cells, columns=_joined(cells.columns[0], firsts, channels_inside(gather)))
         packed = Packed(weights, gather.groups, offset)
         offset += packed.size
         result = target_result(gather, cells)

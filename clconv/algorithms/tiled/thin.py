@@ -134,7 +134,7 @@ class _Gather:
         turns, own = taps * ceil_div(gather.depth, slide.team), slide.cells * slide.width
         products = own * slide.taps * costs.multiply_add(gather.dtype, device)
         loads = slide.slots + slide.taps
-        turn = max(products + 4 * loads + 10, 4 * (slide.slots * _lines(gather, slide) + loads))
+        turn = max(products + 5 * loads + 25, 4 * (slide.slots * _lines(gather, slide) + loads))
         traffic = _traffic(gather) if len(gather.phases) == 1 else _traffic(gather) / 2
         counts = (turns * turn + 250 + 12 * own, turns + 1, own + 3 * slide.slots + 32, traffic)
         work = costs.Work(self._groups, slide.items, *counts)
@@ -213,7 +213,7 @@ class _WeightGradient:
         loads = slide.across * slide.slots + slide.cells * slide.width
         products = slide.cells * self._own * costs.multiply_add(gather.dtype, device)
         lines = slide.width if shares.lanes > 1 else _lines(gather, slide)
-        run = max(products + 4 * loads + 5 * slide.slots, 4 * loads * lines)
+        run = max(1.5 * products + 7 * loads + 5 * slide.slots, 4 * loads * lines)
         instructions = runs * run + 150 * self._turns + 300 + 2 * self._own + slide.items
         counts = (instructions, runs + 2, self._own + loads + 48, _traffic(gather))
         work = costs.Work(self._owners * shares.parts, slide.items, *counts)

@@ -87,7 +87,7 @@ class Transform:
 
     def _pitch(self, lanes: int) -> int:
         """Where items follow the cells, a gap keeps a warp's points in different banks."""
-        return lanes + (32 // self._cells[-1].length if self._follows and lanes >= 32 else 0)
+        return lanes + (32 // self._cells[-1].length if self._follows and lanes >= 8 else 0)
 
     def _local(self, lanes: int) -> int:
         values = prod(self._points) * self._pitch(lanes) * (len(self._points) > 1)

@@ -5,7 +5,8 @@ kernels/tiled/lib/walks.mako is the device's half.
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from math import prod
+from functools import lru_cache
+from math import inf, prod
 from typing import NamedTuple
 
 from clconv.geometry.layout import Tensor
@@ -144,6 +145,16 @@ def stride(along: Walk, step: int, places: int) -> Stride:
     return Stride(move, (*shares, *(0,) * (len(carries) - len(shares))), carries)
 
 
+@lru_cache(maxsize=1024)
+def _spread(digits: Digits) -> tuple[float, int]:
+    """The 32-byte sectors for each of the first few elements, then the pitch between them."""
+    offsets, fewest = [0], merged(digits)
+    for length, pitch, _ in fewest:
+        offsets = [n * abs(pitch) + low for n in range(min(length, 16)) for low in offsets][:16]
+    sectors = len({offset // 8 for offset in offsets})
+    return (sectors / len(offsets) if len(offsets) > 1 else inf), abs(fewest[0].pitch)
+
+
 @dataclass(frozen=True)
 class View:
     """A batch of matrices in a buffer. Element (i, j) of matrix (p, q) is at `start`, plus
@@ -159,8 +170,7 @@ class View:
     @property
     def along_rows(self) -> bool:
         """Whether neighbouring rows are closer in memory than neighbouring columns."""
-        row, column = merged(self.rows)[0], merged(self.columns)[0]
-        return (row.length == 1, abs(row.pitch)) < (column.length == 1, abs(column.pitch))
+        return _spread(self.rows) < _spread(self.columns)
 
     def is_aligned(self, lanes: int) -> bool:
         """Whether, in the closer direction, every `lanes` elements make one aligned vector."""

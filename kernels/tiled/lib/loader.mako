@@ -1,4 +1,4 @@
-## A Loader of algorithms/tiled/product.py: how operand `x` gets from global to local memory.
+## A Loader of algorithms/tiled/tiles.py: how operand `x` gets from global to local memory.
 ## `fetch` starts the loads of a step, into registers, and `stash` waits for them a step later.
 
 <%def name="declare(x, loader)">\
@@ -9,29 +9,28 @@
 typedef ${scalar}${lanes} ${x}_vector;
 % if loader.dtype == "float16":
 /* Halves stay as they are until they are stashed: converting would wait for the load. */
-typedef ushort${lanes} ${x}_stored;
-INLINE ${x}_vector ${x}_value(const ${x}_stored bits) { return vload_half${lanes}(0, (const half *)&bits); }
+typedef ushort${"" if loader.gathers else lanes} ${x}_stored;
+#define ${x.upper()}_VALUE(stored) vload_half${lanes}(0, (const half *)(stored))
+% elif loader.gathers:
+typedef ${scalar} ${x}_stored;
+#define ${x.upper()}_VALUE(stored) (${x}_vector)(${", ".join(f"(stored)[{lane}]" for lane in range(lanes))})
 % else:
 typedef ${x}_vector ${x}_stored;
-INLINE ${x}_vector ${x}_value(const ${x}_stored value) { return value; }
+#define ${x.upper()}_VALUE(stored) (stored)[0]
 % endif
-</%def>
-
-## The distance between the rows that an item serves.
-<%def name="row_gap(loader)">\
-${loader.neighbours * loader.lanes if loader.along_rows else loader.items // loader.neighbours}\
 </%def>
 
 ## `places` holds the place of each row of the tile.
 <%def name="start(x, loader, places)">\
 % if loader.along_rows:
-  const int ${x}_row = item % ${loader.neighbours} * ${loader.lanes}, ${x}_term = item / ${loader.neighbours};
+  const int ${x}_row = item % ${loader.row_items} * ${loader.row_lanes}, ${x}_term = item / ${loader.row_items} * ${loader.term_lanes};
 % else:
-  const int ${x}_row = item / ${loader.neighbours}, ${x}_term = item % ${loader.neighbours} * ${loader.lanes};
+  const int ${x}_row = item / ${loader.term_items} * ${loader.row_lanes}, ${x}_term = item % ${loader.term_items} * ${loader.term_lanes};
 % endif
-  Place ${x}_rows[${loader.loads}];
-  ${x}_stored ${x}_next[${loader.loads}];
-  UNROLL for (int i = 0; i < ${loader.loads}; i++) ${x}_rows[i] = ${places}[${x}_row + i * ${row_gap(loader)}];
+  Place ${x}_rows[${loader.vectors}];
+  ${x}_stored ${x}_next[${loader.vectors}][${loader.loads}];
+  const ga_ssize ${x}_lane_pitch = ${x}_map.${"columns" if loader.along_rows else "rows"}.digits[0].pitch;
+  UNROLL for (int i = 0; i < ${loader.vectors}; i++) ${x}_rows[i] = ${places}[${x}_row + i * ${loader.row_items * loader.row_lanes}];
   Place ${x}_cursor = locate(nowhere, ${x}_map.columns, begin + ${x}_term);
 % if loader.digits > 1:
   index_t ${x}_rest = begin + ${x}_term;
@@ -43,7 +42,7 @@ ${loader.neighbours * loader.lanes if loader.along_rows else loader.items // loa
 
 ## Terms past the end are zero in both operands, so they carry no NaN.
 <%def name="fetch(x, loader)">\
-    UNROLL for (int i = 0; i < ${loader.loads}; i++) {
+    UNROLL for (int i = 0; i < ${loader.vectors}; i++) {
       Place place = moved(${x}_rows[i], ${x}_cursor);
       bool wanted = ${x}_term < left;
 % if x == "a" and loader.repeats:
@@ -54,8 +53,9 @@ ${loader.neighbours * loader.lanes if loader.along_rows else loader.items // loa
 % elif x == "a" and loader.checks:
       wanted &= GUARDS(bounds, place.code) == bounds.guards;
 % endif
-      ${x}_next[i] = 0;
-      if (wanted) ${x}_next[i] = *(GLOBAL_MEM const ${x}_stored *)(${x} + place.offset);
+      GLOBAL_MEM const ${x}_stored *at = (GLOBAL_MEM const ${x}_stored *)(${x} + place.offset);
+      UNROLL for (int l = 0; l < ${loader.loads}; l++) ${x}_next[i][l] = 0;
+      if (wanted) UNROLL for (int l = 0; l < ${loader.loads}; l++) ${x}_next[i][l] = at[l * ${x}_lane_pitch];
     }
 </%def>
 
@@ -73,10 +73,10 @@ ${loader.neighbours * loader.lanes if loader.along_rows else loader.items // loa
 </%def>
 
 <%def name="stash(x, loader)">\
-    UNROLL for (int i = 0; i < ${loader.loads}; i++) {
-      LOCAL_MEM_ARG real *at = ${x}_stage + ${x}_term * ${loader.pitch} + ${x}_row + i * ${row_gap(loader)};
-      const ${x}_vector value = ${x}_value(${x}_next[i]);
-% if loader.along_rows or loader.lanes == 1:
+    UNROLL for (int i = 0; i < ${loader.vectors}; i++) {
+      LOCAL_MEM_ARG real *at = ${x}_stage + ${x}_term * ${loader.pitch} + ${x}_row + i * ${loader.row_items * loader.row_lanes};
+      const ${x}_vector value = ${x.upper()}_VALUE(${x}_next[i]);
+% if loader.term_lanes == 1:
       *(LOCAL_MEM_ARG ${x}_vector *)at = value;
 % else:
 % for lane in range(loader.lanes):

@@ -1,0 +1,50 @@
+"""Forcing the tiled schedule's candidates."""
+
+from dataclasses import replace
+
+from candidates import check_candidate
+
+from clconv.algorithms.tiled import direct, winograd
+from clconv.algorithms.winograd_matrices import AxisTile
+from clconv.geometry.conv import PASSES
+from clconv.geometry.device import KNOWN_DEVICES
+from clconv.geometry.plan import Candidate
+from clconv.ops.execute import execute
+
+H100 = KNOWN_DEVICES["h100"]
+GPUS = [device for device in KNOWN_DEVICES.values() if device.schedule == "tiled"]
+KINDS = list(PASSES)
+GENERIC, MEDIUM = "direct/tiled generic", "direct/tiled 128x64 by 8x8"
+
+
+def epilogue(kind):
+    """Everything that the pass can do to a finished sum."""
+    return {"accumulate": True} if kind == "grad_weight" else {"bias": True, "relu": True}
+
+
+def named(job, label, device=H100):
+    (found,) = (one for one in direct.candidates(job, device) if one.label == label)
+    return found
+
+
+def with_tile(job, outputs, device=H100):
+    """Winograd with so many outputs on each axis, whether or not it is on the shortlist."""
+    taps = job.problem.window.as_3d().taps
+    tile = tuple(map(AxisTile, (1,) * (3 - len(outputs)) + outputs, taps))
+    schedule = winograd.Schedule(job, tile, device)
+    return Candidate("winograd", schedule.seconds, lambda: schedule.plan("winograd"))
+
+
+def check(ctx, job, label):
+    check_candidate(ctx, job, named(job, label, ctx.device))
+
+
+def widened(candidate):
+    """The same plan with 64-bit indices."""
+    plan = candidate.plan()
+    steps = tuple(replace(step, wide=True) for step in plan.steps)
+    return replace(candidate, plan=lambda: replace(plan, steps=steps))
+
+
+def run(ctx, job, candidate, **arrays):
+    return execute(job, lambda *_: [candidate.plan()], arrays, None, ctx, values={"scale": 1})[0]
