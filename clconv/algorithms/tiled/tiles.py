@@ -104,7 +104,8 @@ class Loader:
         """Between terms in local memory: such that a warp's stores fall in different banks."""
         if not self.along_rows:
             return self.rows + 4
-        return self.rows + self.row_items * self.row_lanes % _BANKS // self.term_lanes
+        covered = self.row_items * self.row_lanes % _BANKS
+        return self.rows + (covered // self.term_lanes - self.rows) % (_BANKS // self.term_lanes)
 
     @property
     def instructions(self) -> int:
