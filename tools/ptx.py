@@ -177,8 +177,9 @@ def _variant(launch: Launch) -> str:
     params = launch.params
     if not isinstance(params, ProductParams):
         return launch.template
+    # The direction of neighbouring items; * one load a vector, or + one a lane; lanes; digits.
     loaders = (
-        f"{'rows' if one.along_rows else 'terms'}{'+' if one.gathers else '*'}{one.lanes}/{one.digits}"
+        f"{'rows' if one.along_rows else 'terms'}{'*+'[one.gathers]}{one.lanes}/{one.digits}"
         for one in (params.a, params.b)
     )
     return f"{params.tile.name} {params.a.dtype} {' '.join(loaders)}"

@@ -39,7 +39,7 @@ ${k.head}
   LOCAL_MEM index_t row_offsets[ROWS], column_offsets[COLUMNS];
   LOCAL_MEM real shifts[COLUMNS];
   const Place nowhere = {0, 0};
-  const int item = LID_0;
+  const unsigned item = LID_0;
   index_t outer = GID_0;
   const index_t first_column = take(&outer, grid.column_tiles) * COLUMNS;
   const index_t first_row = take(&outer, grid.row_tiles) * ROWS;

@@ -17,7 +17,8 @@ typedef struct __attribute__((aligned(WIDTH == 3 ? sizeof(real) : MIN(WIDTH * si
 ${k.head}
 {
   ${k.rebase}
-  const int item = LID_0, member = item % TEAM;
+  const unsigned item = LID_0;
+  const int member = item % TEAM;
   const index_t owner = GID_0 * (ITEMS / TEAM) + item / TEAM;
   index_t image, channel, cell[3];
   {
@@ -69,7 +70,7 @@ ${k.head}
   local_barrier();
 % endif
   UNROLL for (int turn = 0; turn < CELLS * WIDTH; turn += TEAM) {
-    const int v = turn + member, f = v % WIDTH;
+    const int v = turn + member, f = v - v / WIDTH * WIDTH;
     const index_t ahead = v / WIDTH * spacing;
     if (v >= CELLS * WIDTH || owner >= count || cell[ALONG] + ahead >= map.axes[ALONG].cells) continue;
 % if p.team > 1:

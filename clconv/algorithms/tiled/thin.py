@@ -163,7 +163,7 @@ class _Gather:
 class Shares(NamedTuple):
     """How the weight gradient's sum is shared out. A column is a segment of a line of cells."""
 
-    #: Pairs of a source channel and a block of target channels: in all, and side by side in a group.
+    #: Pairs of a source channel and a block of target channels: in all, and abreast in a group.
     pairs: int
     lanes: int
     parts: int

@@ -6,6 +6,7 @@ kernels/tiled/lib/walks.mako is the device's half.
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import pairwise
 from math import inf, prod
 from typing import NamedTuple
 
@@ -140,7 +141,7 @@ def stride(along: Walk, step: int, places: int) -> Stride:
     move = Place(sum(n * d.pitch for n, d in moves), sum(n * d.code for n, d in moves))
     carries = tuple(
         Place(slower.pitch - digit.length * digit.pitch, slower.code - digit.length * digit.code)
-        for digit, slower in zip(digits, digits[1:])
+        for digit, slower in pairwise(digits)
     )
     return Stride(move, (*shares, *(0,) * (len(carries) - len(shares))), carries)
 

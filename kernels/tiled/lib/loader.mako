@@ -76,7 +76,13 @@ typedef ${x}_vector ${x}_stored;
     UNROLL for (int i = 0; i < ${loader.vectors}; i++) {
       LOCAL_MEM_ARG real *at = ${x}_stage + ${x}_term * ${loader.pitch} + ${x}_row + i * ${loader.row_items * loader.row_lanes};
       const ${x}_vector value = ${x.upper()}_VALUE(${x}_next[i]);
-% if loader.term_lanes == 1:
+% if loader.term_lanes == 1 and loader.gathers:
+      /* Compilers make this one store; Oclgrind takes a vector built from lanes for unset. */
+      typedef struct __attribute__((aligned(sizeof(value)))) { real lane[${loader.lanes}]; } lanes;
+% for lane in range(loader.lanes):
+      ((LOCAL_MEM_ARG lanes *)at)->lane[${lane}] = value.s${lane};
+% endfor
+% elif loader.term_lanes == 1:
       *(LOCAL_MEM_ARG ${x}_vector *)at = value;
 % else:
 % for lane in range(loader.lanes):
