@@ -1,12 +1,31 @@
-"""Comparing the pooling functions with the reference."""
+"""What the tests of pooling and patches share."""
+
+from functools import cache
 
 import numpy as np
+import pytest
 from helpers import assert_close, small_integers
 
 import clconv
 from clconv import reference
+from clconv.algorithms import sliding
 
 OPERATIONS = ("max", "indices", "grad first", "grad all", "rop first", "rop all", "avg", "avg_grad")
+
+
+def quick(values, *kept):
+    """pytest parameters, of which only `kept` are in the quick run."""
+    return [v if v in kept else pytest.param(v, marks=pytest.mark.slow) for v in values]
+
+
+def guarded_call(ctx, function, arguments, options, shape, dtype):
+    """The function's result, written to dirty memory between guard bands."""
+    dirt = np.array(77).astype(dtype)
+    block = np.full(int(np.prod(shape)) + 128, dirt)
+    out = block[64:-64].reshape(shape)
+    result = getattr(clconv, function)(*arguments, **options, out=out, context=ctx)
+    assert (block[:64] == dirt).all() and (block[-64:] == dirt).all()
+    return result
 
 
 def awkward(rng, shape, dtype="float32"):
@@ -34,11 +53,18 @@ def check(ctx, operation, shape, window, dtype="float32", **options):
     }[name]
     want = getattr(reference, function)(*arrays, window, **options, **extra)
     want = want if name == "indices" else (want,)
-    # Dirty memory between guard bands.
-    block = np.full(want[0].size + 128, 77, dtype)
-    out = block[64:-64].reshape(want[0].shape)
-    got = getattr(clconv, function)(*arrays, window, **options, **extra, out=out, context=ctx)
-    assert (block[:64] == block[0]).all() and (block[-64:] == np.array(77).astype(dtype)).all()
+    got = guarded_call(ctx, function, (*arrays, window), options | extra, want[0].shape, dtype)
     compare = assert_close if name.startswith("avg") else np.testing.assert_array_equal
     for one, wanted in zip(got if name == "indices" else (got,), want, strict=True):
         compare(one, wanted)
+
+
+@cache
+def _own_context():
+    return clconv.init()
+
+
+def specialised(monkeypatch):
+    """A context that gives small problems the kernels of large ones."""
+    monkeypatch.setattr(sliding, "SPECIALISE_FROM", 0)
+    return _own_context()

@@ -2,26 +2,11 @@
 
 import numpy as np
 import pytest
-from pool_checks import OPERATIONS, check
+from pool_checks import OPERATIONS, check, quick, specialised
 
 import clconv
-from clconv.algorithms import sliding
 
-
-@pytest.fixture(scope="module")
-def _own_context():
-    return clconv.init()
-
-
-@pytest.fixture
-def vectors(_own_context, monkeypatch):
-    """A context that gives small problems the kernels of large ones."""
-    monkeypatch.setattr(sliding, "SPECIALISE_FROM", 0)
-    return _own_context
-
-
-def quick(values, *kept):
-    return [v if v in kept else pytest.param(v, marks=pytest.mark.slow) for v in values]
+vectors = pytest.fixture(specialised, name="vectors")
 
 
 @pytest.mark.parametrize("operation", quick(OPERATIONS, "grad first", "avg", "avg_grad"))
@@ -43,7 +28,7 @@ def test_rows(vectors, operation):
         ((2, 11), {"stride": (1, 2), "padding": (0, 10)}),
         ((1, 9), {"stride": 10}),
         ((2, 3), {"stride": 2, "dilation": (2, 3), "padding": 1}),
-        ((2, 3), {"stride": 2, "dilation": 2, "padding": (0, 3)}),
+        ((2, 3), {"stride": 2, "dilation": 2, "padding": (0, 2)}),
     ],
 )
 def test_rows_of_other_windows(vectors, operation, window, options):

@@ -9,6 +9,8 @@ from collections.abc import Hashable, Mapping
 from math import prod
 from typing import NamedTuple
 
+import numpy as np
+
 from clconv.algorithms.steps import per_item
 from clconv.geometry.device import Device
 from clconv.geometry.job import DType
@@ -71,6 +73,11 @@ class RowShare(NamedTuple):
     row_count: int
     segment: int
     segments: int
+
+
+def bits_of(dtype: DType) -> DType:
+    """Values that are only moved go as unsigned integers: one build serves each width."""
+    return np.dtype(f"u{dtype.itemsize}")
 
 
 def lane_bytes(dtype: DType) -> int:

@@ -120,11 +120,7 @@ def pool_window(size: Shape, options: PoolOptions) -> Window:
     dilation = per_axis("dilation", options.dilation, rank)
     span = spans(taps, dilation)
     low, high = pads(options.padding, size, span, stride)
-    if any(max(a, b) >= k for a, b, k in zip(low, high, span)):
-        raise ValueError(
-            f"padding must be smaller than the window, which spans {span}; "
-            f"got {low if low == high else tuple(zip(low, high))}"
-        )
+    check_pads(low, high, span)
     if options.ceil_mode:
         out = tuple(map(_ceil_count, size, span, stride, low, high))
         window = Window(size, taps, stride, dilation, low, high, out)
@@ -136,6 +132,14 @@ def pool_window(size: Shape, options: PoolOptions) -> Window:
             f"would hold no cell of the input {size}"
         )
     return window
+
+
+def check_pads(low: Shape, high: Shape, span: Shape) -> None:
+    if any(max(a, b) >= k for a, b, k in zip(low, high, span)):
+        raise ValueError(
+            f"padding must be smaller than the window, which spans {span}; "
+            f"got {low if low == high else tuple(zip(low, high))}"
+        )
 
 
 def _ceil_count(size: int, span: int, stride: int, low: int, high: int) -> int:

@@ -45,15 +45,15 @@ INLINE index_t tap_at(const index_t offset, const index_t dilation)
 
 ## For a `CellShare`: declares plane, <at>0, <at>1, the range `run` on the last axis, and the
 ## range `mine` of the inner one. `extent` is the target's three lengths.
-<%def name="own_cells(at, extent, rest='plane')">\
-index_t ${rest} = GID_0 * LDIM_0 + LID_0;
-  if (${rest} >= count) return;
+<%def name="own_cells(at, extent)">\
+index_t plane = GID_0 * LDIM_0 + LID_0;
+  if (plane >= count) return;
   Range mine, run;
-  mine.begin = take(&${rest}, share.inner_parts);
+  mine.begin = take(&plane, share.inner_parts);
   mine.end = share.inner_parts == 1 ? share.inner : mine.begin + 1;
-  run.begin = take(&${rest}, share.runs) * share.run;
+  run.begin = take(&plane, share.runs) * share.run;
   run.end = run.begin + MIN(share.run, ${extent}[2] - run.begin);
-  const index_t ${at}1 = take(&${rest}, ${extent}[1]), ${at}0 = take(&${rest}, ${extent}[0]);\
+  const index_t ${at}1 = take(&plane, ${extent}[1]), ${at}0 = take(&plane, ${extent}[0]);\
 </%def>
 
 ## The last vector steps back to end with the inner axis, and repeats some of the one before.
@@ -92,4 +92,10 @@ INLINE vec counted_lanes(const ivec start, const index_t taps, const index_t beg
 }
 #define COUNTED_LANES(u) counted_lanes(SPREAD(START(u, 2)) + LANE_INDEX * (whole)window.stride[2], window.taps[2], counted.begin[2], counted.end[2])
 % endif
+</%def>
+
+## Needs padding.declare(), and the padding's `mode`.
+<%def name="declare_reads()">\
+/* The cell that tap q of window u reads, or -1 for a zero. */
+#define READS(u, q, axis) padded_cell(START(u, axis) + (q) * window.dilation[axis], window.size[axis], mode)
 </%def>
