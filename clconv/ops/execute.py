@@ -1,24 +1,25 @@
 """Running a job on arrays as people have them: any strides, offset, type and place."""
 
-import os
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
 from typing import Any
 
 import numpy as np
 import pyopencl as cl
-from numpy.typing import NDArray
 from pyopencl.array import Array as DeviceArray
 
 from clconv.errors import GpuArrayException
 from clconv.geometry.job import Job, Operand
 from clconv.geometry.options import Shape
+from clconv.geometry.pieces import Tiling
 from clconv.ops.arguments import Array, Context, resolve_context
+from clconv.ops.host import check_host_room, host_empty, separate_result
+from clconv.ops.streaming import cut_to_fit, stream
 from clconv.runtime.context import GpuContext, J, Planner
 from clconv.runtime.elementwise import assign
 from clconv.runtime.executable import Binding
 
-_PAGE = 4096
+#: To wait for kernels that read this many bytes in place is quicker than to copy them.
+_WORTH_WAITING = 2**20
 #: Enqueues a job's kernels on bound operands, after some events.
 Launcher = Callable[[Mapping[str, Binding], Sequence[cl.Event]], cl.Event]
 
@@ -37,8 +38,11 @@ def execute(
 
     `arrays` holds the inputs, each with its operand's elements in C order. `shape` is the
     outputs' shape as the caller sees it, if the job's has more axes of length one.
+    A call with a result on the host is run in pieces if it is too large for the device.
     """
     call = Call(job, arrays, out, context, shape)
+    if blocks := call.blocks(planner):
+        return call.stream(blocks, planner, values or {})
 
     def launch(bindings: Mapping[str, Binding], events: Sequence[cl.Event]) -> cl.Event:
         return call.context.executable(job, planner).run(bindings, values or {}, events)
@@ -58,17 +62,45 @@ class Call:
             for name, operand in job.outputs.items()
         }
         self._first = next(iter(self._outputs.values()))
-        _check_out(out, self._first, job.reads_output)
+        check_out(out, self._first, job.reads_output)
         self._on_device = [a for a in (*arrays.values(), out) if isinstance(a, DeviceArray)]
         self._to_host = not isinstance(out, DeviceArray) if out is not None else not self._on_device
-        if out is None and self._to_host and self._first.nbytes > _host_memory():
-            raise MemoryError(
-                f"the result {self._first.shape} takes {self._first.nbytes:,} bytes, but this "
-                f"machine has {_host_memory():,}; pass a numpy.memmap as out"
-            )
+        if out is None and self._to_host:
+            check_host_room(self._first)
         self.context: GpuContext = resolve_context(context, self._on_device)
         # Only a call that waits for its result may leave kernels on the caller's memory.
-        self._shares = self._to_host and self.context.memory.shares_host
+        self._shares = self.context.memory.shares_host and (
+            self._to_host
+            or any(isinstance(a, np.ndarray) and a.nbytes >= _WORTH_WAITING for a in arrays.values())
+        )
+
+    def blocks(self, planner: Planner[Any]) -> Tiling | None:
+        """How to cut the call, or None to run it whole."""
+        return cut_to_fit(self._job, planner, self.context) if self._to_host else None
+
+    def stream(self, blocks: Tiling, planner: Planner[Any], values: Mapping[str, Any]) -> list[Any]:
+        job, out = self._job, self._out
+        first, *others = self._outputs.values()
+        target = host_empty(first) if out is None else out
+        if out is not None and any(may_overlap(out, array) for array in self._arrays.values()):
+            target = separate_result(first)
+            if job.reads_output:
+                np.copyto(target, out)
+        results = [target, *map(host_empty, others)]
+        operands = {**job.inputs, **job.outputs}
+        arrays = {
+            name: np.asarray(array if isinstance(array, np.ndarray) else array.get())
+            for name, array in (*self._arrays.items(), *zip(job.outputs, results))
+        }
+
+        def run(part: Job, inputs: dict[str, Any], into: Any, given: Mapping[str, Any]) -> list[Any]:
+            return execute(part, planner, inputs, into, self.context, values=given)
+
+        shaped = {name: array.reshape(operands[name].shape) for name, array in arrays.items()}
+        stream(job, blocks, shaped, values, run)
+        if out is not None and target is not out:
+            np.copyto(out, target)
+        return results if out is None else [out, *results[1:]]
 
     def run(self, launch: Launcher) -> list[Any]:
         context = self.context
@@ -130,7 +162,7 @@ class Call:
         """Where kernels write: `out` itself if they can."""
         if out is not None:
             if self._is_dense(out, operand) and not any(
-                _may_overlap(out, array) for array in self._arrays.values()
+                may_overlap(out, array) for array in self._arrays.values()
             ):
                 return out
             if self._job.reads_output:
@@ -153,6 +185,8 @@ class Call:
             for name, result in zip(self._outputs, results):
                 # On shared memory this moves nothing; it waits, and makes the writes visible.
                 cl.enqueue_copy(context.queue, result, bindings[name][0])
+        elif self._shares:
+            context.queue.finish()
         if out is None or out is results[0]:
             return results
         if self._to_host:
@@ -173,24 +207,7 @@ def pending_events(context: GpuContext, arrays: Sequence[DeviceArray]) -> list[c
     return events
 
 
-def host_empty(operand: Operand) -> NDArray[Any]:
-    """A large array starts on a page, where every CPU driver can use it in place."""
-    nbytes = operand.nbytes
-    if nbytes < 16 * _PAGE:
-        return np.empty(*operand)
-    block = np.empty(nbytes + _PAGE, np.uint8)
-    return np.ndarray(*operand, block.data, -block.ctypes.data % _PAGE)
-
-
-@cache
-def _host_memory() -> int:
-    try:
-        return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    except (AttributeError, ValueError, OSError):
-        return 2**47
-
-
-def _check_out(out: Any, operand: Operand, required: bool) -> None:
+def check_out(out: Any, operand: Operand, required: bool) -> None:
     if out is None:
         if required:
             raise ValueError(
@@ -209,7 +226,7 @@ def _check_out(out: Any, operand: Operand, required: bool) -> None:
         raise ValueError(f"out repeats its cells: it has strides {out.strides}")
 
 
-def _may_overlap(out: Array, array: Array) -> bool:
+def may_overlap(out: Array, array: Array) -> bool:
     if isinstance(out, np.ndarray):
         return isinstance(array, np.ndarray) and np.may_share_memory(out, array)
     if not (isinstance(array, DeviceArray) and out.size and array.size):
