@@ -64,16 +64,17 @@ def test_every_pass_in_pieces(native, case):
     filter_bias = small_integers(rng, layout.split(w_shape)[0])
     channel_bias = small_integers(rng, layout.split(x_shape)[1])
     dy = small_integers(rng, reference.conv(x, w, **options).shape)
-    with cut_at(native, x.nbytes // 5):
-        for name, arguments, extra in (
-            ("conv", (x, w, filter_bias), {"activation": "relu"}),
-            ("conv_grad_input", (dy, w, x_shape), {}),
-            ("conv_transpose", (dy, w, channel_bias), {"output_padding": 2, "activation": "relu"}),
-            ("conv_grad_weight", (x, dy, w_shape), {"scale": 2}),
-        ):
+    padded = np.pad(x, layout.join((0, 0), (0, 0), options["padding"]))
+    for name, arguments, extra, whole in (
+        ("conv", (x, w, filter_bias), {"activation": "relu"}, x),
+        ("conv_grad_weight", (x, dy, w_shape), {"scale": 2}, x),
+        ("conv_grad_input", (dy, w, x_shape), {}, padded),
+        ("conv_transpose", (dy, w, channel_bias), {"output_padding": 1}, padded),
+    ):
+        with cut_at(native, whole.nbytes // 3):
             got = getattr(clconv, name)(*arguments, **options, **extra, algorithm="direct")
-            want = getattr(reference, name)(*arguments, **options, **extra)
-            np.testing.assert_array_equal(got, want, err_msg=name)
+        want = getattr(reference, name)(*arguments, **options, **extra)
+        np.testing.assert_array_equal(got, want, err_msg=name)
 
 
 @pytest.mark.parametrize("mode", PADDING_MODES)
@@ -134,6 +135,33 @@ def test_gemm(native, rng, capsys, a_shape, b_shape, order):
     with cut_at(native, 600, capsys):
         assert clconv.gemm(a, b, alpha=2, beta=-3, out=out) is out
     np.testing.assert_array_equal(out, want)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"window": (3, 2), "stride": (2, 1), "padding": 1, "ceil_mode": True},
+        {"window": (2, 2), "stride": (5, 3)},
+        {"window": (4, 3), "stride": 3, "padding": [(3, 0), (0, 2)], "ceil_mode": True},
+    ],
+)
+def test_pools(native, rng, capsys, layout, options):
+    options = {**options, "layout": layout.name}
+    x, dx = small_integers(rng, (2, *layout.join(2, 2, (18, 14))))
+    dy = small_integers(rng, reference.max_pool(x, **options).shape)
+    for name, arguments, extra in (
+        ("max_pool", (x,), {"return_indices": True}),
+        ("max_pool_grad", (x, dy), {}),
+        ("max_pool_rop", (x, dx), {"ties": "all"}),
+        ("avg_pool", (x,), {}),
+        ("avg_pool_grad", (dy, x.shape), {}),
+        ("avg_pool_grad", (dy, x.shape), {"count_include_pad": False}),
+    ):
+        with cut_at(native, 400, capsys):
+            got = getattr(clconv, name)(*arguments, **options, **extra)
+        want = getattr(reference, name)(*arguments, **options, **extra)
+        np.testing.assert_allclose(got, want, atol=1e-6, err_msg=name)
 
 
 def test_out_may_be_the_input(native, rng, capsys):

@@ -174,22 +174,43 @@ class Tiling(NamedTuple):
         for axis in sorted(range(len(counts)), key=lambda i: (not self.axes[i].summed, -i)):
             number, position = divmod(number, counts[axis])
             starts[axis] = position * self.lengths[axis]
+        return self.at(starts)
+
+    def at(self, starts: Sequence[int]) -> Block:
         return tuple(
             range(start, min(start + n, axis.length))
             for start, n, axis in zip(starts, self.lengths, self.axes)
         )
 
     def middle(self) -> Block:
-        """A block's worth from the middle, where no halo is clipped."""
-        return tuple(
-            range((axis.length - n) // 2, (axis.length + n) // 2)
-            for axis, n in zip(self.axes, self.lengths)
-        )
+        """A block's worth from the middle, where no halo is likely to be clipped."""
+        return self.at([(axis.length - n) // 2 for axis, n in zip(self.axes, self.lengths)])
 
 
-def tiling(axes: Sequence[Axis], fits: Callable[[Tiling], bool]) -> Tiling | None:
-    """The largest blocks that fit, from cutting the first axes first; None if nothing fits."""
-    axes, lengths = tuple(axes), [max(axis.length, 1) for axis in axes]
+def tiling(axes: Sequence[Axis], fits: Callable[[Tiling, Block], bool]) -> Tiling | None:
+    """The largest blocks that all fit, from cutting the first axes first; None if there are none.
+
+    The search tries only the middle block, and the places where an earlier answer failed.
+    """
+    failures: list[Shape] = []
+
+    def samples_fit(blocks: Tiling) -> bool:
+        return all(fits(blocks, block) for block in (blocks.middle(), *map(blocks.at, failures)))
+
+    while blocks := _largest_blocks(tuple(axes), samples_fit):
+        every = map(blocks.block, range(blocks.total))
+        failed = next((block for block in every if not fits(blocks, block)), None)
+        if failed is None:
+            return blocks
+        starts = tuple(cells.start for cells in failed)
+        if starts in failures:
+            break
+        failures.append(starts)
+    return None
+
+
+def _largest_blocks(axes: tuple[Axis, ...], fits: Callable[[Tiling], bool]) -> Tiling | None:
+    lengths = [axis.length for axis in axes]
 
     def fits_with(axis: int, length: int) -> bool:
         return fits(Tiling(axes, (*lengths[:axis], length, *lengths[axis + 1 :])))
@@ -200,9 +221,9 @@ def tiling(axes: Sequence[Axis], fits: Callable[[Tiling], bool]) -> Tiling | Non
             if not fits_with(number, least):
                 lengths[number] = least
                 continue
-            most = largest(lengths[number], partial(fits_with, number))
+            most = max(largest(lengths[number], partial(fits_with, number)), least)
             # Equal blocks share one plan, and leave no sliver at the end.
-            length = max(axis.length, 1)
-            lengths[number] = ceil_div(length, ceil_div(length, max(most, least)))
+            even = ceil_div(axis.length, ceil_div(axis.length, most))
+            lengths[number] = even if fits_with(number, even) else most
             return Tiling(axes, tuple(lengths))
     return None

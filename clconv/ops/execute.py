@@ -16,7 +16,9 @@ from clconv.ops.host import check_host_room, host_empty, separate_result
 from clconv.ops.streaming import cut_to_fit, stream
 from clconv.runtime.context import GpuContext, J, Planner
 from clconv.runtime.elementwise import assign
+from clconv.runtime.events import events_before, record
 from clconv.runtime.executable import Binding
+from clconv.runtime.views import may_share_memory
 
 #: To wait for kernels that read this many bytes in place is quicker than to copy them.
 _WORTH_WAITING = 2**20
@@ -43,11 +45,7 @@ def execute(
     call = Call(job, arrays, out, context, shape)
     if blocks := call.blocks(planner):
         return call.stream(blocks, planner, values or {})
-
-    def launch(bindings: Mapping[str, Binding], events: Sequence[cl.Event]) -> cl.Event:
-        return call.context.executable(job, planner).run(bindings, values or {}, events)
-
-    return call.run(launch)
+    return call.run_plan(planner, values or {})
 
 
 class Call:
@@ -94,13 +92,19 @@ class Call:
         }
 
         def run(part: Job, inputs: dict[str, Any], into: Any, given: Mapping[str, Any]) -> list[Any]:
-            return execute(part, planner, inputs, into, self.context, values=given)
+            return Call(part, inputs, into, self.context, None).run_plan(planner, given)
 
         shaped = {name: array.reshape(operands[name].shape) for name, array in arrays.items()}
         stream(job, blocks, shaped, values, run)
         if out is not None and target is not out:
             np.copyto(out, target)
         return results if out is None else [out, *results[1:]]
+
+    def run_plan(self, planner: Planner[Any], values: Mapping[str, Any]) -> list[Any]:
+        def launch(bindings: Mapping[str, Binding], events: Sequence[cl.Event]) -> cl.Event:
+            return self.context.executable(self._job, planner).run(bindings, values, events)
+
+        return self.run(launch)
 
     def run(self, launch: Launcher) -> list[Any]:
         context = self.context
@@ -120,11 +124,10 @@ class Call:
                 }
                 for name, array in dense.items():
                     bindings[name] = self._bind(array, reads=True, writes=False)
-                used = [a for a in (*dense.values(), *results) if isinstance(a, DeviceArray)]
-                event = launch(bindings, pending_events(context, used))
-                for array in used:
-                    if array.queue != context.queue or any(array is one for one in results):
-                        array.add_event(event)
+                read = [array for array in dense.values() if isinstance(array, DeviceArray)]
+                written = [array for array in results if isinstance(array, DeviceArray)]
+                event = launch(bindings, events_before(context.queue, read + written))
+                record(context.queue, event, written, read)
             return self._deliver(results, bindings)
         except BaseException as error:
             # Kernels may still be using host arrays that are about to be dropped.
@@ -196,18 +199,7 @@ class Call:
         return [out, *results[1:]]
 
 
-def pending_events(context: GpuContext, arrays: Sequence[DeviceArray]) -> list[cl.Event]:
-    """What must finish before kernels on the context's queue may touch `arrays`."""
-    events = []
-    for array in arrays:
-        events += array.events
-        if array.queue is not None and array.queue != context.queue:
-            events.append(cl.enqueue_marker(array.queue))
-            array.queue.flush()
-    return events
-
-
-def check_out(out: Any, operand: Operand, required: bool) -> None:
+def check_out(out: Any, operand: Operand, required: bool, name: str = "out") -> None:
     if out is None:
         if required:
             raise ValueError(
@@ -215,26 +207,18 @@ def check_out(out: Any, operand: Operand, required: bool) -> None:
             )
         return
     if not isinstance(out, np.ndarray | DeviceArray):
-        raise TypeError(f"out must be a NumPy or device array, got {type(out).__name__}")
+        raise TypeError(f"{name} must be a NumPy or device array, got {type(out).__name__}")
     if out.shape != operand.shape:
-        raise ValueError(f"out must have shape {operand.shape}, got {out.shape}")
+        raise ValueError(f"{name} must have shape {operand.shape}, got {out.shape}")
     if out.dtype.newbyteorder("=") != operand.dtype:
-        raise TypeError(f"out must have dtype {operand.dtype}, got {out.dtype}")
+        raise TypeError(f"{name} must have dtype {operand.dtype}, got {out.dtype}")
     if isinstance(out, np.ndarray) and not out.flags.writeable:
-        raise ValueError("out is read-only")
+        raise ValueError(f"{name} is read-only")
     if out.size and any(n > 1 and not step for n, step in zip(out.shape, out.strides)):
-        raise ValueError(f"out repeats its cells: it has strides {out.strides}")
+        raise ValueError(f"{name} repeats its cells: it has strides {out.strides}")
 
 
 def may_overlap(out: Array, array: Array) -> bool:
     if isinstance(out, np.ndarray):
         return isinstance(array, np.ndarray) and np.may_share_memory(out, array)
-    if not (isinstance(array, DeviceArray) and out.size and array.size):
-        return False
-    return _whole_buffer(out) == _whole_buffer(array)
-
-
-def _whole_buffer(array: DeviceArray) -> int:
-    buffer: Any = array.base_data
-    parent = buffer.get_info(cl.mem_info.ASSOCIATED_MEMOBJECT)
-    return int((buffer if parent is None else parent).int_ptr)
+    return isinstance(array, DeviceArray) and may_share_memory(out, array)

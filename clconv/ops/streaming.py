@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 
 from clconv.geometry.cutters import Cutter, as_term, cutter
 from clconv.geometry.device import Device
-from clconv.geometry.job import Job, Operand, sum_type
+from clconv.geometry.job import Job
 from clconv.geometry.pieces import Block, Tiling, take, tiling
 from clconv.ops.host import host_empty
 from clconv.progress import track
@@ -67,27 +68,32 @@ def cut_to_fit(job: Job, planner: Planner[Any], context: GpuContext) -> Tiling |
 
 @lru_cache(maxsize=256)
 def _cut_to_fit(job: Job, planner: Planner[Any], device: Device, limit: int) -> Tiling | None:
-    def fits(part: Job, budget: int, workspace: bool) -> bool:
-        sizes = _sizes(part)
-        if max(sizes) > device.max_buffer or sum(sizes) > budget:
-            return False
-        best = next(iter(planner(part, device)), None) if workspace else None
-        sizes += [operand.nbytes for operand in best.scratch.values()] if best else []
-        return max(sizes) <= device.max_buffer and sum(sizes) <= budget
+    @cache
+    def fits(part: Job, budget: int, plans: int | None) -> bool:
+        """Whether the operands fit beside the workspace of one of the first `plans`."""
 
-    def blocks_fit(cut: Cutter, budget: int, workspace: bool, blocks: Tiling) -> bool:
-        part = cut.piece(blocks.middle()).job
-        return fits(as_term(part, first=False) if blocks.terms > 1 else part, budget, workspace)
+        def within(sizes: list[int]) -> bool:
+            return max(sizes) <= device.max_buffer and sum(sizes) <= budget
+
+        operands = _sizes(part)
+        return within(operands) and any(
+            within(operands + [operand.nbytes for operand in plan.scratch.values()])
+            for plan in islice(planner(part, device), plans)
+        )
+
+    def piece_fits(cut: Cutter, budget: int, plans: int | None, blocks: Tiling, at: Block) -> bool:
+        part = cut.piece(at).job
+        return fits(as_term(part, first=False) if blocks.terms > 1 else part, budget, plans)
 
     if not next(iter(job.outputs.values())).size:
         return None
     cut = cutter(job) if min(_sizes(job)) else None
-    # Without room for the best plan's workspace, a later plan may need none.
-    for workspace in (True, False):
-        if fits(job, limit, workspace):
+    # Cut for the best plan if that can be done, and else for any.
+    for plans in (1, None):
+        if fits(job, limit, plans):
             return None
         for budget in piece_budgets(limit):
-            if cut and (blocks := tiling(cut.axes, partial(blocks_fit, cut, budget, workspace))):
+            if cut and (blocks := tiling(cut.axes, partial(piece_fits, cut, budget, plans))):
                 return blocks
     operands = {**job.inputs, **job.outputs}
     sizes = ", ".join(f"{name} {one.nbytes:,}" for name, one in operands.items())
@@ -115,19 +121,16 @@ def stream(
         target, *others = (take(arrays[name], piece.regions[name]) for name in job.outputs)
         if blocks.terms > 1:
             first, last = number % blocks.terms == 0, (number + 1) % blocks.terms == 0
+            term = as_term(piece.job, first)
             if first:
-                total = host_empty(Operand(target.shape, sum_type(_result_type(job))))
+                total = host_empty(*term.outputs.values())
                 if job.reads_output:
                     total[...] = target
-            run(as_term(piece.job, first), inputs, total, values if first else {**values, "beta": 1})
+            run(term, inputs, total, values if first else {**values, "beta": 1})
             if last:
                 target[...] = total
         elif piece.keep is None:
             for other, result in zip(others, run(piece.job, inputs, target, values)[1:]):
-                other[...] = result
+                other[...] = piece.renumber(result)
         else:
             target[...] = run(piece.job, inputs, None, values)[0][piece.keep]
-
-
-def _result_type(job: Job) -> np.dtype[Any]:
-    return next(iter(job.outputs.values())).dtype

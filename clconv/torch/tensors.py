@@ -1,0 +1,62 @@
+"""CPU tensors as NumPy arrays and back, without copies in either memory format."""
+
+from typing import Any
+
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from clconv.geometry.layout import LAYOUTS, Layout
+from clconv.geometry.options import Shape
+
+FLOAT_TYPES = (torch.float16, torch.float32, torch.float64)
+
+
+def why_not(tensor: Tensor, floating: bool = True) -> str | None:
+    """What keeps clconv from reading the tensor, if anything does."""
+    if tensor.device.type != "cpu" or tensor.layout != torch.strided or tensor.is_nested:
+        return f"must be a dense tensor on the CPU, got {tensor.layout} on {tensor.device}"
+    if tensor.dtype not in FLOAT_TYPES and (floating or tensor.is_floating_point()):
+        return f"must be float16, float32 or float64, got {tensor.dtype}"
+    return None
+
+
+def check(name: str, tensor: Tensor, floating: bool = True) -> None:
+    if not isinstance(tensor, Tensor):
+        raise TypeError(f"{name} must be a torch.Tensor, got {type(tensor).__name__}")
+    if reason := why_not(tensor, floating):
+        raise TypeError(f"{name} {reason}")
+
+
+def layout_of(*tensors: Tensor) -> Layout:
+    """The memory format of the first tensor whose strides show one."""
+    # As in PyTorch, 1-D results are always contiguous.
+    for tensor in (tensor for tensor in tensors if tensor.ndim > 3):
+        last = tensor.stride(1) == 1
+        if tensor.shape[1] > 1 and not (last and tensor.is_contiguous()):
+            return LAYOUTS["channels_last" if last else "channels_first"]
+        # One channel lies alike in both formats, but its stride tells which was asked for.
+        if last and tensor.shape[2:].numel() > 1:
+            return LAYOUTS["channels_last"]
+    return LAYOUTS["channels_first"]
+
+
+def dense(tensor: Tensor, layout: Layout) -> Tensor:
+    if layout.name == "channels_first":
+        return tensor.contiguous()
+    return tensor.movedim(1, -1).contiguous().movedim(-1, 1)
+
+
+def in_layout(axes: Shape, layout: Layout) -> Shape:
+    """A shape, or axis numbers, reordered from PyTorch's order."""
+    return layout.join(axes[0], axes[1], tuple(axes[2:]))
+
+
+def to_array(tensor: Tensor, layout: Layout) -> NDArray[Any]:
+    return tensor.numpy(force=True).transpose(in_layout(tuple(range(tensor.ndim)), layout))
+
+
+def to_tensor(array: NDArray[Any], layout: Layout) -> Tensor:
+    """Permuted on the NumPy side: autograd forbids in-place changes to a view made in a Function."""
+    batch, channels, spatial = layout.split(tuple(range(array.ndim)))
+    return torch.from_numpy(array.transpose(batch, channels, *spatial))
