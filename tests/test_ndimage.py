@@ -26,7 +26,11 @@ modes = st.sampled_from(list(filter_passes.MODES))
 def image_of(shape, dtype="float32"):
     rng, dtype = np.random.default_rng(0), np.dtype(dtype)
     if dtype.kind in "fb":
-        return (rng.standard_normal(shape) + 0.5).astype("f8" if dtype.kind == "f" else "i8").astype(dtype)
+        return (
+            (rng.standard_normal(shape) + 0.5)
+            .astype("f8" if dtype.kind == "f" else "i8")
+            .astype(dtype)
+        )
     limits = np.iinfo(dtype)
     return rng.integers(max(limits.min, -(2**40)), min(limits.max, 2**40), shape).astype(dtype)
 
@@ -102,7 +106,10 @@ def test_uniform_filter(case, cval, data):
 @pytest.mark.parametrize("name", ndimage.__all__)
 def test_signatures_are_scipys(name):
     ours, theirs = (
-        [(p.name, p.kind, p.default) for p in inspect.signature(getattr(m, name)).parameters.values()]
+        [
+            (p.name, p.kind, p.default)
+            for p in inspect.signature(getattr(m, name)).parameters.values()
+        ]
         for m in (ndimage, scipy.ndimage)
     )
     assert ours[: len(theirs)] == theirs
@@ -144,7 +151,9 @@ def test_output_types(source, output):
 
 @pytest.mark.parametrize("dtype", ["u1", "i2", "i4", "i8", "?"])
 def test_whole_weights_are_exact(dtype):
-    weights = np.outer([3, 0, -6, 3, 9, 3, 3], [1, 7, 5, -3, 1, 2, 2]) if dtype != "?" else np.eye(2)
+    weights = (
+        np.outer([3, 0, -6, 3, 9, 3, 3], [1, 7, 5, -3, 1, 2, 2]) if dtype != "?" else np.eye(2)
+    )
     image = image_of((12, 13), dtype)
     image = image // 1000 if dtype == "i4" else image
     want = scipy.ndimage.correlate(image, weights, mode="constant", cval=1)
@@ -225,7 +234,11 @@ def test_in_blocks(native, monkeypatch, capsys, mode):
         (lambda x: ndimage.gaussian_filter(x, 1e30), ValueError, "the limit is"),
         (lambda x: ndimage.gaussian_filter(x, 1, -1), ValueError, "order must be at least 0"),
         (lambda x: ndimage.gaussian_filter(x + 1j, 1), TypeError, "real numbers"),
-        (lambda x: ndimage.uniform_filter(np.broadcast_to(x, (2**46, 4, 4))), MemoryError, "memmap"),
+        (
+            lambda x: ndimage.uniform_filter(np.broadcast_to(x, (2**46, 4, 4))),
+            MemoryError,
+            "memmap",
+        ),
     ],
 )
 def test_errors(call, error, message):

@@ -98,7 +98,9 @@ def windows_over(line: Line, inputs: range) -> range:
     start = inputs.start + line.low
     first = min(ceil_div(start - line.span + 1, line.stride), start // line.stride, line.out - 1)
     first = max(first, 0)
-    return range(first, max(min(ceil_div(inputs.stop + line.low, line.stride), line.out), first + 1))
+    return range(
+        first, max(min(ceil_div(inputs.stop + line.low, line.stride), line.out), first + 1)
+    )
 
 
 def adjoint_cut(line: Line, inputs: range) -> tuple[Line, Cells]:
@@ -145,7 +147,9 @@ def take(array: NDArray[Any], region: Region) -> NDArray[Any]:
         return array
     # Lists that are not adjacent would move their axes to the front, so list those between too.
     index = [
-        np.arange(array.shape[axis]) if isinstance(region[axis], slice) else np.asarray(region[axis])
+        np.arange(array.shape[axis])
+        if isinstance(region[axis], slice)
+        else np.asarray(region[axis])
         for axis in range(listed[0], listed[-1] + 1)
     ]
     return np.asarray(array[(slice(None),) * listed[0] + np.ix_(*index)])

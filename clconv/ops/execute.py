@@ -69,7 +69,9 @@ class Call:
         # Only a call that waits for its result may leave kernels on the caller's memory.
         self._shares = self.context.memory.shares_host and (
             self._to_host
-            or any(isinstance(a, np.ndarray) and a.nbytes >= _WORTH_WAITING for a in arrays.values())
+            or any(
+                isinstance(a, np.ndarray) and a.nbytes >= _WORTH_WAITING for a in arrays.values()
+            )
         )
 
     def blocks(self, planner: Planner[Any]) -> Tiling | None:
@@ -91,7 +93,9 @@ class Call:
             for name, array in (*self._arrays.items(), *zip(job.outputs, results))
         }
 
-        def run(part: Job, inputs: dict[str, Any], into: Any, given: Mapping[str, Any]) -> list[Any]:
+        def run(
+            part: Job, inputs: dict[str, Any], into: Any, given: Mapping[str, Any]
+        ) -> list[Any]:
             return Call(part, inputs, into, self.context, None).run_plan(planner, given)
 
         shaped = {name: array.reshape(operands[name].shape) for name, array in arrays.items()}

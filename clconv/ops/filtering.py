@@ -152,7 +152,9 @@ def _correlate(image: Any, step: Pass, pads: Pads, out: Any, context: GpuContext
     for axis, (low, high) in enumerate(pads):
         length, taps = out.shape[axis], step.weights.shape[axis]
         line = Line(image.shape[axis], taps, 1, low, high, length)
-        for border in filter(None, (range(min(low, length)), range(max(length - high, low), length))):
+        for border in filter(
+            None, (range(min(low, length)), range(max(length - high, low), length))
+        ):
             cut, cells = forward_cut(line, border)
             before = (slice(None),) * axis
             around = [*pads[:axis], (cut.low, cut.high), *pads[axis + 1 :]]
@@ -170,7 +172,9 @@ def _empty_like(array: Any, context: GpuContext) -> Any:
 
 def _padded(image: Any, pads: Pads, value: float, dtype: DType, context: GpuContext) -> Any:
     shape = tuple(n + low + high for n, (low, high) in zip(image.shape, pads))
-    padded = np.empty(shape, dtype) if isinstance(image, np.ndarray) else context.empty(shape, dtype)
+    padded = (
+        np.empty(shape, dtype) if isinstance(image, np.ndarray) else context.empty(shape, dtype)
+    )
     padded.fill(value)
     padded[tuple(slice(low, low + n) for n, (low, _) in zip(image.shape, pads))] = image
     return padded

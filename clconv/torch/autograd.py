@@ -93,7 +93,10 @@ class MaxPool(Function):
     def forward(ctx: Any, setting: Setting, x: Tensor, return_indices: bool) -> Any:
         layout = setting.layout
         found = pool.max_pool(
-            to_array(x, layout), **setting.options, layout=layout.name, return_indices=return_indices
+            to_array(x, layout),
+            **setting.options,
+            layout=layout.name,
+            return_indices=return_indices,
         )
         ctx.setting = setting
         ctx.save_for_backward(x)
@@ -121,7 +124,12 @@ class AtMaxima(Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[None, None, Tensor, None]:
-        return None, None, AtMaxima.apply(ctx.setting, *ctx.saved_tensors, grad, not ctx.spread), None
+        return (
+            None,
+            None,
+            AtMaxima.apply(ctx.setting, *ctx.saved_tensors, grad, not ctx.spread),
+            None,
+        )
 
 
 class AvgPool(Function):

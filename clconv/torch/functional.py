@@ -64,7 +64,9 @@ def avg_pool(
         "count_include_pad": count_include_pad,
         "divisor": divisor_override,
     }
-    return _as_given(AvgPool.apply(_pool(x, kernel_size, stride, padding, options), x, False), input)
+    return _as_given(
+        AvgPool.apply(_pool(x, kernel_size, stride, padding, options), x, False), input
+    )
 
 
 def _conv_pass(

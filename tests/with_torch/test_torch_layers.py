@@ -113,7 +113,11 @@ def test_convert_keeps_everything_else():
     model(torch.ones(1, 1, 2, 2, 2))
     assert calls == [model.up]
     for clone in (pickle.loads(pickle.dumps(model.bottom)), copy.deepcopy(model.bottom)):
-        assert [type(layer) for layer in clone] == [ours.AvgPool3d, ours.Conv3d, ours.ConvTranspose3d]
+        assert [type(layer) for layer in clone] == [
+            ours.AvgPool3d,
+            ours.Conv3d,
+            ours.ConvTranspose3d,
+        ]
 
 
 def test_layers_that_cannot_be_served_stay():
