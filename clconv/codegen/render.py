@@ -38,9 +38,9 @@ class Source:
 
 
 @cache
-def _lookup(tagged: bool) -> TemplateLookup:
+def _lookup(folder: Path, tagged: bool) -> TemplateLookup:
     lexer = TaggingLexer if tagged else None
-    return TemplateLookup([str(KERNELS)], strict_undefined=True, lexer_cls=lexer)
+    return TemplateLookup([str(folder)], strict_undefined=True, lexer_cls=lexer)
 
 
 @cache
@@ -57,7 +57,7 @@ def template_source(template: str, params: Hashable, signature: Signature) -> So
     """The program of a file under kernels/."""
 
     def body(tagged: bool) -> str:
-        found = _lookup(tagged).get_template(f"/{template}.mako")
+        found = _lookup(KERNELS, tagged).get_template(f"/{template}.mako")
         return f"{signature.types}\n{found.render(p=params, k=signature, c_type=c_type)}"
 
     return _source(signature.name, body, {})
@@ -83,7 +83,7 @@ def user_template_source(text: str, name: str, params: Any, prelude: str = "") -
             template = Template(
                 _INCLUDE.sub("", text),
                 filename=label,
-                lookup=_lookup(tagged),
+                lookup=_lookup(KERNELS, tagged),
                 strict_undefined=True,
                 lexer_cls=TaggingLexer if tagged else None,
             )

@@ -27,7 +27,10 @@ _C_TYPES = {
 
 
 def c_type(dtype: DType | str) -> str:
-    return _C_TYPES[np.dtype(dtype).name]
+    name = np.dtype(dtype).name
+    if name not in _C_TYPES:
+        raise TypeError(f"kernels have no type for {name}")
+    return _C_TYPES[name]
 
 
 @dataclass(frozen=True)

@@ -103,7 +103,9 @@ def _cache_home() -> Path:
 
 
 def _pocl_folder() -> Path:
-    return Path(os.environ.get("POCL_CACHE_DIR") or _cache_home() / "pocl" / "kcache")
+    homeless = not (os.environ.get("XDG_CACHE_HOME") or os.environ.get("HOME"))
+    parent = Path("/tmp") if homeless else _cache_home()
+    return Path(os.environ.get("POCL_CACHE_DIR") or parent / "pocl" / "kcache")
 
 
 def _is_writable(folder: Path) -> bool:

@@ -1,0 +1,155 @@
+"""Choosing a device, and saying what is wrong when there is none."""
+
+import os
+from types import SimpleNamespace
+
+import pyopencl as cl
+import pytest
+from processes import run_python
+
+import clconv
+from clconv.cli.main import main
+from clconv.runtime import diagnosis, discovery, nvidia
+
+POCL = "Portable Computing Language"
+
+
+def device(name, platform, kind, driver="1.0", units=8, integrated=False):
+    return SimpleNamespace(
+        name=name,
+        platform=SimpleNamespace(name=platform, version=f"OpenCL 3.0 {driver}"),
+        type=getattr(cl.device_type, kind),
+        version="OpenCL 1.2",
+        driver_version=driver,
+        max_compute_units=units,
+        max_clock_frequency=1000,
+        host_unified_memory=integrated,
+        available=True,
+        compiler_available=True,
+    )
+
+
+DEVICES = [
+    device("old cpu", POCL, "CPU", "3.0-rc2"),
+    device("Xeon", "Intel(R) OpenCL", "CPU", "2026.1"),
+    device("new cpu", POCL, "CPU", "7.1"),
+    device("Iris", "Intel(R) OpenCL Graphics", "GPU", units=96, integrated=True),
+    device("RTX 3060", "NVIDIA CUDA", "GPU", units=28),
+    device("H100", "NVIDIA CUDA", "GPU", units=132),
+]
+
+
+@pytest.fixture
+def machine(monkeypatch):
+    """Made-up devices, one to a platform; the names in `broken` fail a trial build."""
+    state = SimpleNamespace(devices=list(DEVICES), broken=set(), trials=[])
+
+    def trial(one):
+        state.trials.append(one.name)
+        return "it cannot build" if one.name in state.broken else ""
+
+    monkeypatch.setattr(discovery, "platforms", lambda: [(d.platform, [d]) for d in state.devices])
+    monkeypatch.setattr(discovery, "_trial_build", trial)
+    for variable in ("CLCONV_DEVICE", "PYOPENCL_CTX"):
+        monkeypatch.delenv(variable, raising=False)
+    return state
+
+
+def chosen(dev=None):
+    return discovery.find_device(dev).name
+
+
+def test_names_and_variables_choose_in_order(machine, monkeypatch):
+    wanted = {None: "H100", "GPU": "H100", "cpu": "new cpu", "rtx": "RTX 3060", "opencl1:0": "Xeon"}
+    assert {dev: chosen(dev) for dev in wanted} == wanted
+    for value, name in {"0": "old cpu", "1:0": "Xeon", "nvidia:rtx": "RTX 3060"}.items():
+        monkeypatch.setenv("PYOPENCL_CTX", value)
+        assert chosen() == name
+    monkeypatch.setenv("CLCONV_DEVICE", "iris")
+    assert (chosen(), chosen("xeon")) == ("Iris", "Xeon")
+
+
+@pytest.mark.parametrize("dev", ["opencl", "opencl0", "opencl0:1", "opencl9:0", "cuda0", "radeon"])
+def test_a_wrong_name_gets_the_list(machine, dev):
+    with pytest.raises(ValueError, match=r"opencl5:0 \(H100\)"):
+        chosen(dev)
+
+
+def test_a_driver_that_cannot_build_is_passed_over(machine):
+    machine.devices, machine.broken = [*DEVICES[:2], DEVICES[-1]], {"H100", "old cpu"}
+    with pytest.warns(UserWarning, match="H100.*cannot build"):
+        assert chosen() == "Xeon"
+
+
+def test_no_build_is_spent_without_a_doubt(machine):
+    machine.devices = DEVICES[:3]
+    assert (chosen(), chosen("old"), machine.trials) == ("new cpu", "old cpu", [])
+    with pytest.raises(clconv.NoDeviceError, match="nvidia-opencl-icd|NVIDIA"):
+        chosen("gpu")
+
+
+def test_no_driver_gets_advice(machine, capsys):
+    machine.devices = []
+    with pytest.raises(clconv.NoDeviceError, match="no OpenCL driver is installed"):
+        clconv.init()
+    assert main(["devices"]) == 1
+    assert "pocl" in capsys.readouterr().out
+
+
+def test_the_real_devices_are_counted_and_listed(native, capsys):
+    counts = [clconv.count_devices("opencl", p) for p in range(clconv.count_platforms("opencl"))]
+    assert counts == [len(platform.get_devices()) for platform in cl.get_platforms()]
+    assert main(["devices"]) == 0
+    assert f"{native.devname.strip()}  (chosen)" in capsys.readouterr().out
+    with pytest.raises(ValueError, match="platform"):
+        clconv.count_devices("opencl", len(counts))
+    with pytest.raises(ValueError, match="kind"):
+        clconv.count_platforms("cuda")
+
+
+def test_importing_touches_no_driver():
+    done = run_python("-c", "import pyopencl; del pyopencl.get_platforms; import clconv")
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.fixture
+def container(monkeypatch, tmp_path):
+    """A machine with an NVIDIA card, the libraries in `present`, and no .icd file."""
+    present = {nvidia.DRIVER}
+    (tmp_path / "nvidiactl").touch()
+    monkeypatch.setattr(os, "environ", {})
+    monkeypatch.setattr(nvidia, "_loadable", lambda name: name if name in present else None)
+    monkeypatch.setattr(nvidia, "_VENDORS", str(tmp_path))
+    monkeypatch.setattr(nvidia, "_CONTROL_DEVICE", str(tmp_path / "nvidiactl"))
+    monkeypatch.setattr(nvidia.platform, "release", lambda: "6.1.0")
+    return present
+
+
+def test_nvidias_driver_is_registered_once(container, tmp_path):
+    nvidia.register_driver()
+    nvidia.register_driver()
+    assert os.environ.pop("OCL_ICD_FILENAMES") == nvidia.DRIVER
+    (tmp_path / "nvidia.icd").write_text(nvidia.DRIVER)
+    nvidia.register_driver()
+    assert "OCL_ICD_FILENAMES" not in os.environ
+
+
+def test_each_nvidia_failure_has_its_diagnosis(container, tmp_path, monkeypatch):
+    assert "libnvidia-nvvm.so.4 is missing" in diagnosis.build_hint(DEVICES[-1], "")
+    assert not diagnosis.build_hint(DEVICES[-1], "error: expected ';'")
+    assert "nvidia-smi" in nvidia.why_absent()
+    os.environ["OCL_ICD_VENDORS"] = str(tmp_path)
+    assert "OCL_ICD_VENDORS hides" in nvidia.why_absent()
+    container.clear()
+    assert "NVIDIA_DRIVER_CAPABILITIES" in nvidia.why_absent()
+    (tmp_path / "nvidiactl").unlink()
+    assert not nvidia.why_absent()
+    container.add(nvidia.DRIVER)
+    assert "--gpus" in nvidia.why_absent()
+    monkeypatch.setattr(nvidia.platform, "release", lambda: "5.15.1-microsoft-standard-WSL2")
+    assert "WSL2" in nvidia.why_absent()
+
+
+def test_a_pocl_older_than_the_cpu_is_explained():
+    log = "error: unknown target CPU 'generic'"
+    assert "pocl-opencl-icd" in diagnosis.build_hint(DEVICES[0], log)

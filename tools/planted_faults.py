@@ -1,0 +1,21 @@
+"""Wrong kernels that under_oclgrind.py must catch before its silence counts for anything."""
+
+import pytest
+
+import clconv
+
+FAULTS = {
+    "missing barrier": "LOCAL_MEM float seen[4]; seen[LID_0] = 1; out[LID_0] = seen[3 - LID_0];",
+    "write past the end": "out[LID_0 + 1024] = 1;",
+    "unset value": "LOCAL_MEM float unset[4]; out[LID_0] = unset[LID_0]; unset[LID_0] = 1;",
+}
+
+
+@pytest.mark.oclgrind
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_faulty_kernel_runs(fault):
+    context = clconv.init("oclgrind")
+    source = f"KERNEL void faulty(GLOBAL_MEM float *out) {{ {FAULTS[fault]} }}"
+    out = context.zeros(4)
+    clconv.GpuKernel(source, "faulty", [clconv.GpuArray], context)(out, gs=1, ls=4)
+    assert out.get().shape == (4,)
