@@ -84,7 +84,7 @@ def test_a_driver_that_cannot_build_is_passed_over(machine):
 def test_no_build_is_spent_without_a_doubt(machine):
     machine.devices = DEVICES[:3]
     assert (chosen(), chosen("old"), machine.trials) == ("new cpu", "old cpu", [])
-    with pytest.raises(clconv.NoDeviceError, match="nvidia-opencl-icd|NVIDIA"):
+    with pytest.raises(clconv.NoDeviceError, match=r"nvidia-opencl-icd|NVIDIA"):
         chosen("gpu")
 
 
