@@ -63,12 +63,17 @@ def test_the_main_loop_is_the_innermost_with_the_multiply_adds():
     $L_outer:
         div.s32 %r1, %r2, %r3;
     $L_inner:
-        ld.shared.f32 %f1, [%r1];
+        bra.uni $L_load;
+    $L_multiply:
         fma.rn.f32 %f2, %f1, %f1, %f2;
         @%p1 bra $L_inner;
         @!%p2 bra $L_outer;
+        ret;
+    $L_load:
+        ld.shared.f32 %f1, [%r1];
+        bra.uni $L_multiply;
     """
-    assert ptx.main_loop(text) == {"lds": 1, "fma": 1, "other": 1}
+    assert ptx.main_loop(text) == {"lds": 1, "fma": 1, "other": 3}
 
 
 @pytest.mark.skipif(

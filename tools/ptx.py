@@ -70,21 +70,55 @@ class Report(NamedTuple):
         return min(by_registers, by_memory, 64 // warps, 32) * warps / 64
 
 
-def main_loop(ptx: str) -> dict[str, int]:
-    """The mix of the shortest loop among those with the most multiply-adds."""
-    labels: dict[str, int] = {}
-    kinds: list[str] = []
-    loops: dict[str, tuple[int, int]] = {}
-    for line in map(str.strip, ptx.splitlines()):
+class Block(NamedTuple):
+    mix: Counter[str]
+    #: The blocks that may come next.
+    exits: set[str]
+
+
+def _blocks(ptx: str) -> dict[str, Block]:
+    blocks = {"entry": Block(Counter(), set())}
+    block: Block | None = blocks["entry"]
+    for number, line in enumerate(map(str.strip, ptx.splitlines())):
+        following = None
         if label := re.match(r"(\$?\w+):", line):
-            labels[label[1]] = len(kinds)
-        elif instruction := re.match(r"(?:@!?%\w+\s+)?([a-z][\w.]*)\s*([^;]*);", line):
-            name, operands = instruction[1].replace("rem.", "div."), instruction[2]
-            kinds.append(next((KINDS[key] for key in KINDS if name.startswith(key)), "other"))
-            if name.startswith("bra") and operands in labels:
-                loops[operands] = (labels[operands], len(kinds))
-    mixes = [Counter(kinds[start:end]) for start, end in loops.values()]
-    return dict(max(mixes, key=lambda mix: (mix["fma"], -mix.total()), default=Counter()))
+            following = label[1]
+        elif found := re.match(r"(@!?%\w+\s+)?([a-z][\w.]*)\s*([^;]*);", line):
+            block = block or Block(Counter(), set())
+            name = found[2].replace("rem.", "div.")
+            block.mix[next((KINDS[key] for key in KINDS if name.startswith(key)), "other")] += 1
+            if name.startswith(("bra", "ret")):
+                block.exits.add(found[3])
+                block, following = (block, f"line {number}") if found[1] else (None, None)
+        if following:
+            if block:
+                block.exits.add(following)
+            block = blocks[following] = Block(Counter(), set())
+    return blocks
+
+
+def main_loop(ptx: str) -> dict[str, int]:
+    """The mix of the innermost loop round the looping block with the most multiply-adds."""
+    blocks = _blocks(ptx)
+
+    def cycle(start: str, among: set[str]) -> set[str]:
+        ahead, fresh = set[str](), {start}
+        while fresh := {to for one in fresh for to in blocks[one].exits} & among - ahead:
+            ahead |= fresh
+        loop, fresh = set[str](), {start} & ahead
+        while fresh:
+            loop |= fresh
+            fresh = {one for one in ahead - loop if blocks[one].exits & fresh}
+        return loop
+
+    for hot in sorted(blocks, key=lambda name: -blocks[name].mix["fma"]):
+        loop, inner = set[str](), cycle(hot, set(blocks))
+        while inner:
+            entered = {to for name in blocks.keys() - inner for to in blocks[name].exits}
+            loop, inner = inner, cycle(hot, inner - entered) if entered & inner else set()
+        if loop:
+            return dict(sum((blocks[name].mix for name in loop), Counter[str]()))
+    return {}
 
 
 def _run(*command: str | Path) -> str:

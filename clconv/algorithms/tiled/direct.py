@@ -22,7 +22,7 @@ def candidates(job: ConvJob, device: Device) -> Iterator[Candidate]:
         yield from product.candidates(passes.weight_gradient(job, gather), device, "direct")
         return
     packs, works = zip(*passes.gathers(gather))
-    packing = sum(pack.seconds(device) for pack in packs)
+    packing = sum(pack.seconds(device) for pack in packs if not job.keeps_filters)
     for tile in TILES:
         schedules = [product.Schedule(work, tile, device) for work in works]
         if all(schedule.fits for schedule in schedules):

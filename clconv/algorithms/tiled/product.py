@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from math import prod
+from math import hypot, prod
 from typing import NamedTuple
 
 from clconv.algorithms.steps import Types
@@ -116,7 +116,7 @@ class Schedule:
             for view in (work.a, work.b)
         )
         cached = self._groups * (tile.rows + tile.columns) * self._terms / costs.CACHE_SPEEDUP
-        traffic = (max(operands, cached) + split.size * split.parts) * real.itemsize
+        traffic = (hypot(operands, cached) + split.size * split.parts) * real.itemsize
         counts = (steps * step + 500 + 6 * own, steps + 3, self._registers, traffic)
         total = costs.seconds(costs.Work(self._groups * split.parts, tile.items, *counts), device)
         return total + (split.seconds(device) if split.parts > 1 else 0)

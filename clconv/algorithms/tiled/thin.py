@@ -58,21 +58,20 @@ class Slide:
         return tuple(axis for axis in range(3) if axis != self.axis)
 
 
-def _spacing(gather: Correlation, phase: Phase, axis: int) -> int:
-    """Between an item's cells: under dilation, only every so many share source cells."""
-    gap = phase[axis].shifts.step if len(phase[axis].shifts) > 1 else 1
-    return gap // gcd(gather.source_step[axis], gap)
-
-
-def _slide(gather: Correlation, phase: Phase, axis: int, device: Device) -> Slide:
-    count, shifts = len(phase[axis].taps), phase[axis].shifts
+def _slide(gather: Correlation, phase: Phase, axis: int, device: Device) -> tuple[Slide, int]:
+    """Also the spacing of an item's cells: under dilation, only every so many share slots."""
+    count, stride = len(phase[axis].taps), gather.source_step[axis]
+    gap = phase[axis].shifts.step if count > 1 else 1
     taps = ceil_div(count, ceil_div(count, _MAX_TAPS))
+    spacing, step = (length // gcd(stride, gap) for length in (gap, stride))
+    if step >= taps or spacing > max(phase[axis].cells // 2, 1):
+        spacing, step = 1, taps
     width = max(n for n in (1, 2, 3, 4) if gather.width % n == 0)
-    step = min(gather.source_step[axis] * _spacing(gather, phase, axis) // shifts.step, taps)
-    cells = 4 if gather.dtype == FLOAT64 or step > 2 else 8
+    cells = 16 if width == step == 1 and taps >= 5 else 8 if step <= 2 else 4
+    cells //= 2 if gather.dtype == FLOAT64 else 1
     types, items = Types.of(gather.dtype, gather.target_dtype), group_items(device, 128)
     ragged, repeats = count % taps != 0, gather.mode != 0
-    return Slide(types, items, axis, cells, width, taps, max(step, 1), ragged, repeats)
+    return Slide(types, items, axis, cells, width, taps, step, ragged, repeats), spacing
 
 
 def _lines(gather: Correlation, slide: Slide) -> float:
@@ -105,10 +104,10 @@ class _Gather:
 
     def __init__(self, gather: Correlation, phase: Phase, axis: int, device: Device) -> None:
         self._gather, self._phase, self._device = gather, phase, device
-        slide = _slide(gather, phase, axis, device)
+        slide, self._spacing = _slide(gather, phase, axis, device)
         if gather.source.channel_pitch == 1 and gather.depth >= 8:
             slide = replace(slide, team=min(16 if gather.depth >= 64 else 8, slide.items))
-        self._slide, self._spacing = slide, _spacing(gather, phase, axis)
+        self._slide = slide
         runs = [one.cells for one in phase]
         runs[axis] = ceil_div(runs[axis], slide.cells * self._spacing) * self._spacing
         blocks = gather.target.channels // slide.width
@@ -179,13 +178,13 @@ class _WeightGradient:
     def __init__(self, job: ConvJob, gather: Correlation, axis: int, device: Device) -> None:
         self._gather, self._device = gather, device
         (phase,) = gather.phases
-        slide = _slide(gather, phase, axis, device)
+        slide, spacing = _slide(gather, phase, axis, device)
         slow, fast = (len(phase[other].taps) for other in slide.others)
         if fast * slide.taps * slide.width <= (25 if gather.dtype == FLOAT64 else 50):
             slide = replace(slide, across=fast)
         pairs = gather.depth * gather.target.channels // slide.width
         lanes = 1 << (min(pairs, 32) - 1).bit_length() if passes.channels_inside(gather) else 1
-        lanes, spacing = min(lanes, slide.items), _spacing(gather, phase, axis)
+        lanes = min(lanes, slide.items)
         line = ceil_div(phase[axis].cells, spacing)
         segment = round_up(ceil_div(line, ceil_div(line, 64)), slide.cells)
         segments = ceil_div(line, segment) * spacing

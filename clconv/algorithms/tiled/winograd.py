@@ -133,7 +133,8 @@ class Schedule:
         chunk, filters = self._chunk, self._gather.target.channels
         each = self._source.seconds(chunk) + self._best.seconds + self._target.seconds(chunk)
         launches = 3 * costs.LAUNCH_SECONDS * (self._tiles % chunk > 0)
-        return each * self._tiles / chunk + launches + self._weights.seconds(filters)
+        once = 0 if self._job.keeps_filters else self._weights.seconds(filters)
+        return each * self._tiles / chunk + launches + once
 
     def _products(self, rows: int, is_first: bool) -> list[Candidate]:
         gather = self._gather
