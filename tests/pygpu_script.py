@@ -137,7 +137,7 @@ def arrays(pygpu, context):
         pygpu.array([1, 2], ndmin=2, dtype="int32", context=context),
         pygpu.asarray(host.T, context=context),
         pygpu.ascontiguousarray(a.T, context=context),
-        pygpu.asfortranarray(a, context=context),
+        pygpu.asarray(a, order="F", context=context),
         a[1, ::-1, 1::2],
         a.transpose(1, 0, 2),
         a.reshape((4, 6)),
@@ -147,8 +147,7 @@ def arrays(pygpu, context):
         *pygpu.split(a, 2, axis=2),
     ]
     return [
-        [list(one.shape), one.dtype.name, one.offset, np.asarray(one).tolist()]
-        + [bool(one.flags.c_contiguous), bool(one.flags.f_contiguous)]
+        [list(one.shape), list(one.strides), one.dtype.name, one.offset, np.asarray(one).tolist()]
         for one in made
     ]
 

@@ -37,7 +37,7 @@ class TaggingLexer(Lexer):  # type: ignore[misc]
         if kind is parsetree.Text:
             args = (tag_lines(args[0], self.filename, self.matched_lineno),)
         elif kind is parsetree.Expression:
-            line = kwargs.get("lineno", self.matched_lineno)
+            line = kwargs.get("lineno") or self.matched_lineno
             super().append_node(parsetree.Text, _tag(self.filename, line))
         super().append_node(kind, *args, **kwargs)
 
@@ -47,7 +47,8 @@ def origins(tagged: str, line: int, column: int) -> list[Origin]:
     lines = tagged.split("\n")
     if not 1 <= line <= len(lines):
         return []
-    found, hidden = [], 0
+    found: list[Origin] = []
+    hidden = 0
     for tag in _TAG.finditer(lines[line - 1]):
         if tag.start() - hidden < column or not found:
             found.append(Origin(tag[1], int(tag[2])))

@@ -109,7 +109,8 @@ def array(
         if order in ("A", "K"):
             order = "F" if source.flags.f_contiguous and not source.flags.c_contiguous else "C"
         result = owner.array(source, dtype, order)
-    return result[(None,) * (ndmin - result.ndim)] if ndmin > result.ndim else result
+    added = (1,) * (ndmin - result.ndim)
+    return result.reshape(added + result.shape) if added else result
 
 
 def asarray(

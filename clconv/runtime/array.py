@@ -202,10 +202,11 @@ class GpuArray(Array):
     def reshape(self, *shape: Any, order: Any = "C") -> "GpuArray":
         """The cells under another shape: a view if the strides allow one, and else a copy."""
         whole = np.broadcast_to(False, self.shape).reshape(*shape).shape
+        as_view: Callable[..., GpuArray] = Array.reshape
         try:
-            return super().reshape(whole, order=order)
+            return as_view(self, whole, order=order)
         except ValueError:
-            return Array.reshape(self.copy(order), whole, order=order)
+            return as_view(self.copy(order), whole, order=order)
 
     def map_to_host(self, *args: Any, **kwargs: Any) -> Any:
         """As in PyOpenCL, for dense arrays only."""

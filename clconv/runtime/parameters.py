@@ -19,6 +19,10 @@ TYPECODES = {
     **{7: "int64", 8: "uint64", 11: "float32", 12: "float64", 23: "float16"},
     **{SIZE: "uint64", SSIZE: "int64"},
 }
+_SPACES = {
+    getattr(cl.kernel_arg_address_qualifier, name.upper()): name
+    for name in ("global", "constant", "local", "private")
+}
 _C_FLOATS = {"half": "float16", "ga_half": "float16", "float": "float32", "double": "float64"}
 _C_INTEGER_BYTES = {"char": 1, "short": 2, "int": 4, "long": 8}
 
@@ -55,11 +59,11 @@ def _declared(kernel: cl.Kernel, index: int) -> tuple[str, str, str]:
     """A parameter's name, type and address space."""
     info = cl.kernel_arg_info
     try:
-        space = kernel.get_arg_info(index, info.ADDRESS_QUALIFIER)
+        space: Any = kernel.get_arg_info(index, info.ADDRESS_QUALIFIER)
         return (
             str(kernel.get_arg_info(index, info.NAME)),
             str(kernel.get_arg_info(index, info.TYPE_NAME)),
-            cl.kernel_arg_address_qualifier.to_string(space).lower(),
+            _SPACES[space],
         )
     except cl.Error:
         return "", "", ""
@@ -68,7 +72,8 @@ def _declared(kernel: cl.Kernel, index: int) -> tuple[str, str, str]:
 def _scalar_type(label: str, entry: Any) -> DType | None:
     if isinstance(entry, type) and issubclass(entry, Array):
         return None
-    dtype = np.dtype(TYPECODES.get(entry, entry) if isinstance(entry, int) else entry)
+    name: Any = TYPECODES.get(entry, entry) if isinstance(entry, int) else entry
+    dtype: DType = np.dtype(name)
     if entry is None or dtype.name not in TYPECODES.values():
         raise TypeError(
             f"the type of {label} must be GpuArray, SIZE or a real dtype, got {entry!r}"

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import cast
 
 import pyopencl as cl
 
@@ -54,7 +55,7 @@ class Programs:
         """The group size that a trivial kernel prefers. Asking is also a trial build."""
         kernel = self.user_kernel(plain_source(_TRIVIAL, "trivial"))
         query = cl.kernel_work_group_info.PREFERRED_WORK_GROUP_SIZE_MULTIPLE
-        return int(kernel.get_work_group_info(query, self._device))
+        return cast(int, kernel.get_work_group_info(query, self._device))
 
     def _build(
         self, source: Source, heading: Callable[[], str], options: Sequence[str] = ()
@@ -80,9 +81,11 @@ class Programs:
 
     def _program(self, source: Source, options: Sequence[str]) -> cl.Program:
         def build() -> cl.Program:
+            program = cl.Program(self._context, source.text)
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", cl.CompilerWarning)
-                return cl.Program(self._context, source.text).build(list(options), [self._device])
+                program.build(list(options), [self._device])
+            return program
 
         try:
             return disk_caches.despite_damage(build)

@@ -31,7 +31,7 @@ def upload(context: "GpuContext", target: Array, values: ArrayLike) -> None:
         host = np.asarray(host, order=_order(target))
         _copy(context, target, target.base_data, host, dst_offset=target.offset)
     else:
-        assign(context, target, context.array(host) if host.ndim else host[()])
+        assign(context, target, context.array(host) if host.ndim else host.flat[0])
 
 
 def _order(array: Array) -> Literal["C", "F"]:

@@ -85,8 +85,7 @@ def _source(context: "GpuContext", operand: Any, dtype: DType) -> Source:
     if isinstance(operand, Array):
         return operand
     host = np.asarray(operand, dtype)
-    source: Source = context.array(host) if host.ndim else host[()]
-    return source
+    return context.array(host) if host.ndim else host.flat[0]
 
 
 def _formula(name: str, dtype: DType, sources: Sequence[Source]) -> str:
