@@ -30,7 +30,9 @@ def against_scipy(volume, rng, repeats):
         )
         error = verified(label, ours(), peer(), 1e-5)
         slow, fast = medians([peer, ours], repeats)
-        print(f"| {label} | {1e3 * slow:.1f} | {1e3 * fast:.1f} | {slow / fast:.1f}x | {error:.0e} |")
+        print(
+            f"| {label} | {1e3 * slow:.1f} | {1e3 * fast:.1f} | {slow / fast:.1f}x | {error:.0e} |"
+        )
 
 
 def against_fft(volume, rng, sides, repeats):
@@ -41,7 +43,9 @@ def against_fft(volume, rng, sides, repeats):
         ours = partial(clconv.ndimage.convolve, volume, weights, mode="constant")
         verified(f"convolve, {side}", ours(), peer(), 1e-4)
         slow, fast = medians([peer, ours], repeats)
-        print(f"| {side}^{volume.ndim} | {1e3 * slow:.1f} | {1e3 * fast:.1f} | {slow / fast:.2f}x |")
+        print(
+            f"| {side}^{volume.ndim} | {1e3 * slow:.1f} | {1e3 * fast:.1f} | {slow / fast:.2f}x |"
+        )
 
 
 def main():

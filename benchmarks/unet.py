@@ -89,7 +89,9 @@ def main():
         x = volume.to(memory_format=FORMATS[name])
         models = pair(widths, partial(nn.ReLU, inplace=True), nn.MaxPool3d, FORMATS[name])
         inference = [partial(infer, model, x) for model in models]
-        steps = [partial(train, m, torch.optim.SGD(m.parameters(), 1e-3), x, labels) for m in models]
+        steps = [
+            partial(train, m, torch.optim.SGD(m.parameters(), 1e-3), x, labels) for m in models
+        ]
         errors = (
             verified("the output", inference[1](), inference[0](), 1e-4),
             gradient_error(widths, FORMATS[name], x, labels),

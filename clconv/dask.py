@@ -19,7 +19,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from clconv.geometry.conv import conv_options, conv_problem
 from clconv.geometry.filters import Filter, Pass, chained
-from clconv.geometry.options import Padding, PerAxis, ceil_div
+from clconv.geometry.options import Padding, PerAxis, Shape, ceil_div
 from clconv.geometry.pieces import Line, lines, padded_cells
 from clconv.ndimage import Ints, Modes
 from clconv.ops import conv as eager
@@ -101,7 +101,8 @@ def conv(
     batch_axis, channel_axis, spatial_axes = order.split(tuple(range(rank + 2)))
     images = images if images.ndim == rank + 2 else da.expand_dims(images, batch_axis)
     images = images.rechunk({channel_axis: -1})
-    pads, chunks, depth = [], [], {}
+    chunks: list[Shape] = []
+    pads, depth = [], {}
     for axis, line in zip(spatial_axes, lines(problem.window)):
         count = ceil_div(max(*images.chunks[axis], line.span), line.stride)
         if images.numblocks[axis] == 1 or count >= line.out:
@@ -119,18 +120,16 @@ def conv(
         depth[axis] = (0, max(line.span - line.stride, 0))
     direct = job.algorithm == "exact"
     settings = options._replace(padding=tuple(pads), algorithm="direct" if direct else algorithm)
-    task = partial(
-        _conv_chunk, **small, **settings._asdict(), dtype=problem.dtype, activation=activation
-    )
+    arguments = {**small, **settings._asdict(), "dtype": problem.dtype, "activation": activation}
     result = da.overlap.overlap(images, depth, "none").map_blocks(
-        task,
+        partial(_conv_chunk, arguments),
         chunks=order.join(images.chunks[batch_axis], (problem.filters,), tuple(chunks)),
         meta=np.empty((0,) * images.ndim, problem.dtype),
     )
     return result if result.ndim == len(shape) else result.squeeze(batch_axis)
 
 
-def _conv_chunk(chunk: NDArray[Any], **arguments: Any) -> Any:
+def _conv_chunk(arguments: dict[str, Any], chunk: NDArray[Any]) -> Any:
     return eager.conv(chunk, **arguments, context=worker_context())
 
 

@@ -164,6 +164,24 @@ def test_pools(native, rng, capsys, layout, options):
         np.testing.assert_allclose(got, want, atol=1e-6, err_msg=name)
 
 
+@pytest.mark.parametrize("limit", [500, 3000, 6000])
+def test_patches(native, rng, capsys, limit):
+    x, options = small_integers(rng, (2, 3, 31, 5)), {"stride": (2, 1), "padding": [(4, 1), 0]}
+    columns = reference.im2col(x, (3, 3), **options).astype("float32")
+    neibs = reference.images2neibs(x, (3, 3), (2, 2), "half").astype("float32")
+    for name, arguments, extra in (
+        ("im2col", (x, (3, 3)), options),
+        ("col2im", (columns, x.shape, (3, 3)), options),
+        ("images2neibs", (x, (3, 3), (2, 2), "wrap_centered"), {}),
+        ("images2neibs_grad", (neibs, x.shape, (3, 3), (2, 2), "half"), {}),
+        ("neibs2images", (neibs, (3, 3), x.shape, "half"), {"neib_step": (2, 2)}),
+    ):
+        with cut_at(native, limit, capsys):
+            got = getattr(clconv, name)(*arguments, **extra)
+        want = getattr(reference, name)(*arguments, **extra)
+        np.testing.assert_allclose(got, want, atol=1e-6, err_msg=name)
+
+
 def test_out_may_be_the_input(native, rng, capsys):
     x, w = small_integers(rng, (1, 300)), small_integers(rng, (1, 1, 5))
     want = reference.conv(x, w, padding=2)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import singledispatch
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from clconv.geometry.conv import PASSES, BiasGradJob, ConvJob
 from clconv.geometry.gemm import GemmJob
 from clconv.geometry.job import Job, sum_type
+from clconv.geometry.patches import PatchJob
 from clconv.geometry.pieces import (
     Axis,
     Block,
@@ -171,7 +173,7 @@ def _pool(job: PoolJob) -> Cutter:
         def renumber(indices: NDArray[Any]) -> NDArray[Any]:
             at = np.unravel_index(indices.ravel(), window.size)
             moved = [cell + run.start for cell, run in zip(at, read)]
-            return np.ravel_multi_index(moved, job.window.size).reshape(indices.shape)
+            return np.reshape(np.ravel_multi_index(moved, job.window.size), indices.shape)
 
         return Piece(part, regions, None, renumber)
 
@@ -191,3 +193,36 @@ def _pool_adjoint_cut(line: Line, inputs: range) -> tuple[Line, slice, slice]:
     high = line.high if stop == line.size else 0
     cut = line._replace(size=stop - first, low=first - start, high=high, out=len(outputs))
     return cut, slice(first, stop), as_slice(outputs)
+
+
+@cutter.register
+def _patches(job: PatchJob) -> Cutter:
+    """Each axis only once those before it are down to one, so that the patches are a run."""
+    patches, window, adjoint = job.patches, job.patches.window, job.kind != "extract"
+    *batch, channels = leading = patches.image_shape[: -window.rank]
+    first, *others = lines(window)
+    # Cells that wrap around belong to patches at both ends, which are not a run.
+    slabs = Axis(1) if patches.wraps and adjoint else first.axis(adjoint)
+
+    def piece(block: Block) -> Piece:
+        *planes, slab = block
+        if not adjoint:
+            cut, cells = forward_cut(first, slab, "circular" if patches.wraps else "zeros")
+        else:
+            inputs = range(first.size) if patches.wraps else slab
+            cut, cells = adjoint_cut(first, inputs)[0], as_slice(inputs)
+            slab = range(first.out) if cut == first else windows_over(first, inputs)
+        inner = prod(window.out[1:])
+        positions = range(slab.start * inner, slab.stop * inner)
+        if patches.as_rows:
+            run = _in_groups(planes[0], planes[1], channels) if batch else as_slice(planes[0])
+            region = (_in_groups(range(run.start, run.stop), positions, prod(window.out)), WHOLE)
+        else:
+            rows = _in_groups(planes[-1], range(window.tap_count), window.tap_count)
+            region = (*map(as_slice, planes[:-1]), rows, as_slice(positions))
+        part = with_lines(window, [cut, *others])
+        smaller = replace(patches, image_shape=(*map(len, planes), *part.size), window=part)
+        regions = {"image": (*map(as_slice, planes), cells), "patches": region}
+        return Piece(replace(job, patches=smaller), regions)
+
+    return Cutter((*map(Axis, leading), slabs), piece)

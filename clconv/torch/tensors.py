@@ -57,6 +57,6 @@ def to_array(tensor: Tensor, layout: Layout) -> NDArray[Any]:
 
 
 def to_tensor(array: NDArray[Any], layout: Layout) -> Tensor:
-    """Permuted on the NumPy side: autograd forbids in-place changes to a view made in a Function."""
+    """Permuted by NumPy: autograd forbids in-place changes to a view made in a Function."""
     batch, channels, spatial = layout.split(tuple(range(array.ndim)))
     return torch.from_numpy(array.transpose(batch, channels, *spatial))

@@ -1,6 +1,7 @@
 """Lazy results equal those of one call."""
 
 import os
+import signal
 import time
 
 import numpy as np
@@ -96,9 +97,18 @@ def test_errors_come_at_once():
 
 def local_cluster():
     return distributed.LocalCluster(
-        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None,
+        n_workers=2, threads_per_worker=2, host="127.0.0.1", dashboard_address=None,
         scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
     )  # fmt: skip
+
+
+def restart(client, worker):
+    """Kills a worker, and waits for the one that its nanny starts."""
+    before, deadline = set(client.nthreads()), time.monotonic() + 120
+    os.kill(client.run(os.getpid, workers=[worker])[worker], signal.SIGKILL)
+    while not set(client.nthreads()) - before:
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
 
 
 def test_a_cluster_survives_a_restart(tmp_path):
@@ -113,15 +123,15 @@ def test_a_cluster_survives_a_restart(tmp_path):
     held = da.from_array(volume, (1, 4, 6, 12)).map_blocks(hold_the_last_chunk, meta=volume[:0])
     smooth = lazy.gaussian_filter(held, 0.5, axes=(1, 2, 3))
     with local_cluster() as cluster, distributed.Client(cluster) as client:
-        before = set(client.run(os.getpid).values())
         result = client.persist(lazy.conv(smooth, w, padding=1))
         chunks = distributed.futures_of(result)
-        done = next(distributed.as_completed(chunks, timeout=120))
-        assert not all(chunk.done() for chunk in chunks)
-        client.restart_workers(list(client.who_has([done])[done.key][:1]), timeout=60)
-        gate.touch()
+        try:
+            done = next(distributed.as_completed(chunks, timeout=120))
+            assert not all(chunk.done() for chunk in chunks)
+            restart(client, client.who_has([done])[done.key][0])
+        finally:
+            gate.touch()
         got = result.compute()
-        assert len(set(client.run(os.getpid).values()) - before) == 1
     want = clconv.conv(ndimage.gaussian_filter(volume, 0.5, axes=(1, 2, 3)), w, padding=1)
     np.testing.assert_allclose(got, want, 0, 1e-4)
 
@@ -146,5 +156,5 @@ def test_workers_spread_over_devices(native, monkeypatch):
     with local_cluster() as cluster, distributed.Client(cluster) as client:
         first = indices()
         assert sorted(first.values()) == [0, 1]
-        client.restart_workers([max(first, key=first.get)], timeout=60)
+        restart(client, max(first, key=first.get))
         assert sorted(indices().values()) == [0, 1]
