@@ -48,8 +48,8 @@ def build_failure(source: Source, log: str, device_name: str, hint: str = "") ->
     errors = [line for line in entries if re.search(r"\berror\b", line, re.IGNORECASE)] or entries
     report = [f"{source.name} did not build on {device_name}"]
     tagged, first = source.tagged(), None
-    # A loop repeats its mistakes.
-    messages: dict[str, None] = {}
+    # One for each line, since a loop repeats its mistakes.
+    messages: dict[object, str] = {}
     for error in errors:
         place = _PLACE.search(error)
         found = origins(tagged, int(place[1]), int(place[2])) if place else []
@@ -57,8 +57,8 @@ def build_failure(source: Source, log: str, device_name: str, hint: str = "") ->
             first = first or found[0]
             user = f" (in a line from {found[-1]})" if found[-1] != found[0] else ""
             error = f"{found[0]}: {_PLACE.sub('', error, 1)}{user}"
-        messages[error[: 3 * _WIDTH]] = None
-    report += list(messages)[:_MESSAGES]
+        messages.setdefault(found[0] if found else error, error[: 3 * _WIDTH])
+    report += list(messages.values())[:_MESSAGES]
     if len(messages) > _MESSAGES:
         report.append(f"... and {len(messages) - _MESSAGES} more")
     if first:

@@ -105,10 +105,8 @@ def array(
     if isinstance(proto, GpuArray):
         result = proto.astype(proto.dtype if dtype is None else dtype, order, copy)
     else:
-        source = proto if isinstance(proto, DeviceArray) else np.asarray(proto)
-        if order in ("A", "K"):
-            order = "F" if source.flags.f_contiguous and not source.flags.c_contiguous else "C"
-        result = owner.array(source, dtype, order)
+        # Kernels written for pygpu count on an upload being in C order, whatever the host's is.
+        result = owner.array(proto, dtype, "C" if order in ("A", "K") else order)
     added = (1,) * (ndmin - result.ndim)
     return result.reshape(added + result.shape) if added else result
 

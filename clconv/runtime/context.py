@@ -209,8 +209,9 @@ def init(
         raise TypeError(f"sched must be 'default', 'single' or 'multi', got {sched!r}")
     device = find_device(dev)
     with driver_errors(device.name):
-        profiling = cl.command_queue_properties.PROFILING_ENABLE
-        queue = cl.CommandQueue(cl.Context([device]), properties=profiling)
+        # It has a name because on Intel's runtime a queue does not keep its context valid.
+        context = cl.Context([device])
+        queue = cl.CommandQueue(context, properties=cl.command_queue_properties.PROFILING_ENABLE)
     return GpuContext.from_queue(queue, like=like, max_memory=max_memory)
 
 

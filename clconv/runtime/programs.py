@@ -24,31 +24,31 @@ _TRIVIAL = "KERNEL void trivial(GLOBAL_MEM ga_int *cell) { *cell = 1; }"
 class Programs:
     def __init__(self, context: cl.Context, device: cl.Device) -> None:
         self._context, self._device = context, device
-        self._kernels: Cache[cl.Kernel] = Cache(256)
+        self._built: Cache[tuple[cl.Program, cl.Kernel]] = Cache(256)
         #: How many programs have been compiled.
         self.builds = 0
 
     def kernel(self, launch: Launch, job: object) -> cl.Kernel:
         """The kernel of `launch`; `job` is for the heading of a dump."""
         declared = signature(launch)
-        return self._kernels.get(
+        return self._built.get(
             (launch.params, declared),
             lambda: self._build(
                 template_source(launch.template, launch.params, declared),
                 lambda: report.heading(launch, job),
             ),
-        )
+        )[1]
 
     def user_kernel(self, source: Source) -> cl.Kernel:
         """A new kernel object, whose parameters can be asked for; its program is built once."""
-        built = self._kernels.get(
+        program, _ = self._built.get(
             (source.name, source.text),
             lambda: self._build(
                 source, lambda: f"// GpuKernel {source.name}\n\n", ["-cl-kernel-arg-info"]
             ),
         )
-        # Not `built` itself: a driver counts the last call's `shared` among a kernel's memory.
-        return cl.Kernel(built.program, source.name)
+        # Not the cached one: a driver counts the last call's `shared` among a kernel's memory.
+        return cl.Kernel(program, source.name)
 
     @cached_property
     def warp_size(self) -> int:
@@ -59,7 +59,7 @@ class Programs:
 
     def _build(
         self, source: Source, heading: Callable[[], str], options: Sequence[str] = ()
-    ) -> cl.Kernel:
+    ) -> tuple[cl.Program, cl.Kernel]:
         if folder := os.environ.get("CLCONV_DUMP"):
             try:
                 report.write(Path(folder), source, heading())
@@ -77,7 +77,7 @@ class Programs:
         if source.name not in names:
             listed = ", ".join(filter(None, names)) or "none"
             raise BuildError(f"the source has no kernel named {source.name!r}; it has {listed}")
-        return disk_caches.despite_damage(lambda: cl.Kernel(program, source.name))
+        return program, disk_caches.despite_damage(lambda: cl.Kernel(program, source.name))
 
     def _program(self, source: Source, options: Sequence[str]) -> cl.Program:
         def build() -> cl.Program:
