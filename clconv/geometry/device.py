@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 GIB = 2**30
 #: The driver takes a few bytes of the 48 KiB that it reports.
 NVIDIA_LOCAL_BYTES = 48 * 1024 - 64
+#: Short of the limit of 255, so that a less thrifty compiler does not spill.
+NVIDIA_REGISTERS = 240
 
 
 @dataclass(frozen=True)
@@ -60,11 +62,13 @@ KNOWN_DEVICES = {
     for device in (
         Device(
             "h100", "tiled", 132, 256, NVIDIA_LOCAL_BYTES, 19 * GIB, 79 * GIB,
-            item_registers=255, unit_flops=4.5e11, double_slowdown=2, bandwidth=3.3e12,
+            item_registers=NVIDIA_REGISTERS,
+            unit_flops=4.5e11, double_slowdown=2, bandwidth=3.3e12,
         ),
         Device(
             "rtx3060", "tiled", 28, 256, NVIDIA_LOCAL_BYTES, 3 * GIB, 12 * GIB,
-            item_registers=255, unit_flops=4.5e11, double_slowdown=64, bandwidth=3.6e11,
+            item_registers=NVIDIA_REGISTERS,
+            unit_flops=4.5e11, double_slowdown=64, bandwidth=3.6e11,
         ),
         Device(
             "rx6800", "tiled", 30, 256, 64 * 1024, 13 * GIB, 16 * GIB,

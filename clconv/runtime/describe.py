@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pyopencl as cl
 
-from clconv.geometry.device import KNOWN_DEVICES, Device
+from clconv.geometry.device import KNOWN_DEVICES, NVIDIA_REGISTERS, Device
 
 _NVIDIA, _AMD, _INTEL = 0x10DE, 0x1002, 0x8086
+_REGISTERS = {_NVIDIA: NVIDIA_REGISTERS, _AMD: KNOWN_DEVICES["rx6800"].item_registers}
 
 
 def is_simulator(device: cl.Device) -> bool:
@@ -58,7 +59,7 @@ def _as_gpu(description: Device, device: cl.Device) -> Device:
         compute_units=units,
         # A GPU may offer 1024 items and then refuse them to a kernel with many registers.
         max_items=min(description.max_items, 256),
-        item_registers={_NVIDIA: 255, _AMD: 192}.get(device.vendor_id, Device.item_registers),
+        item_registers=_REGISTERS.get(device.vendor_id, Device.item_registers),
         unit_flops=unit_flops,
         double_slowdown=like.double_slowdown,
         bandwidth=units * unit_flops * bytes_per_flop,
