@@ -1,6 +1,125 @@
-def add_arguments(parser):
-    pass
+"""Time the operations beside PyTorch and NumPy: NumPy arrays in and out, results verified."""
+
+import argparse
+import json
+import sys
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+from clconv.cli import bench_others
+from clconv.cli.bench_conv import conv_row
+from clconv.cli.bench_others import Row
+from clconv.cli.options import add_device_flags, add_layer_flags, chosen_jobs, open_context
+from clconv.cli.timing import load_torch, mean_ratio
+from clconv.progress import track
+from clconv.runtime.context import GpuContext
+from clconv.version import __version__
+
+_OTHER_SUITES: dict[str, Callable[[GpuContext, float], Iterable[Row]]] = {
+    "gemm": bench_others.gemm_rows,
+    "memory": bench_others.memory_rows,
+    "growth": bench_others.growth_rows,
+    "overhead": bench_others.overhead_rows,
+}
+#: A row's key, its heading, and how its value is written.
+_COLUMNS: list[tuple[str, str, Callable[[Any], str]]] = [
+    ("name", "", str),
+    ("pass", "pass", str),
+    ("layout", "layout", str),
+    ("seconds", "ms", lambda seconds: f"{1e3 * seconds:.3f}"),
+    ("gflops", "GFLOP/s", "{:.0f}".format),
+    ("gb_per_s", "GB/s", "{:.1f}".format),
+    ("copy_gb_per_s", "copy GB/s", "{:.1f}".format),
+    ("host_mb", "host MB", "{:.1f}".format),
+    ("scratch_mb", "scratch MB", "{:.1f}".format),
+    ("peer", "peer", str),
+    ("peer_seconds", "peer ms", lambda seconds: f"{1e3 * seconds:.3f}"),
+    ("ratio", "speed-up", "{:.2f}".format),
+    ("error", "error", "{:.1e}".format),
+    ("plan", "plan", str),
+    ("right", "", lambda right: "" if right else "WRONG"),
+]
 
 
-def run(args):
-    raise NotImplementedError
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_device_flags(parser)
+    add_layer_flags(parser)
+    add = parser.add_argument
+    add(
+        "--suites",
+        nargs="+",
+        choices=["conv", *_OTHER_SUITES],
+        help="default: all; conv with --layers",
+    )
+    add("--seconds", type=float, default=0.5, help="time spent on each row, past five runs")
+    add(
+        "--json",
+        nargs="?",
+        const="-",
+        metavar="FILE",
+        help="write JSON; without FILE, print only it",
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    torch, context = load_torch(), open_context(args)
+    jobs = chosen_jobs(args, context.device)
+    suites: dict[str, list[Row]] = {}
+    heading = {
+        "clconv": __version__,
+        "device": context.device.identity or repr(context),
+        "torch": torch and f"{torch.__version__} on the CPU, {torch.get_num_threads()} threads",
+        "dtype": args.dtype,
+        "algorithm": args.algorithm,
+    }
+    text = sys.stderr if args.json == "-" else sys.stdout
+    print(
+        "\n".join(f"{key}: {value or 'not installed'}" for key, value in heading.items()), file=text
+    )
+    for suite in args.suites or ["conv", *([] if args.layers else _OTHER_SUITES)]:
+        if suite == "conv":
+            rows = [conv_row(*job, context, torch, args.seconds) for job in track(jobs, "conv")]
+        else:
+            rows = list(_OTHER_SUITES[suite](context, args.seconds))
+        suites[suite] = rows
+        print(f"\n{suite}\n{table(rows)}", file=text, flush=True)
+        if suite == "conv" and torch is not None and rows:
+            print(f"\nGeometric mean of the speed-up over PyTorch\n{summary(rows)}", file=text)
+    if args.json:
+        document = json.dumps({**heading, **suites}, indent=1)
+        if args.json == "-":
+            print(document)
+        else:
+            Path(args.json).write_text(document + "\n")
+    return 0 if all(row["right"] for rows in suites.values() for row in rows) else 1
+
+
+def table(rows: list[Row]) -> str:
+    columns = [column for column in _COLUMNS if rows and rows[0].get(column[0]) is not None]
+    lines = [[write(row[key]) for key, _, write in columns] for row in rows]
+    return _aligned([[heading for _, heading, _ in columns], *lines])
+
+
+def summary(rows: list[Row]) -> str:
+    passes = list(dict.fromkeys(row["pass"] for row in rows))
+    lines = [["", *passes, "all passes", "3-D layers", "worst row"]]
+    for layout in dict.fromkeys(row["layout"] for row in rows):
+        own = [row for row in rows if row["layout"] == layout]
+        groups = [[row for row in own if row["pass"] == kind] for kind in passes]
+        groups += [own, [row for row in own if row["rank"] == 3]]
+        ratios = [*map(mean_ratio, groups), min(row["ratio"] for row in own)]
+        lines.append([layout, *(f"{ratio:.2f}" if ratio else "-" for ratio in ratios)])
+    return _aligned(lines)
+
+
+def _aligned(lines: list[list[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*lines)]
+    numeric = [cell.replace(".", "").isdigit() for cell in lines[-1]]
+    return "\n".join(
+        "  ".join(
+            cell.rjust(width) if right else cell.ljust(width)
+            for cell, width, right in zip(line, widths, numeric)
+        ).rstrip()
+        for line in lines
+    )

@@ -47,3 +47,8 @@ class Job(Protocol):
 def sum_type(dtype: DType) -> DType:
     """The type in which values stored as `dtype` are summed."""
     return FLOAT64 if dtype == FLOAT64 else FLOAT32
+
+
+def tolerance(dtype: DType) -> float:
+    """The relative error, in the 2-norm, that a result of this type may have."""
+    return {2: 2e-3, 4: 2e-5, 8: 1e-12}[dtype.itemsize]

@@ -1,6 +1,6 @@
 """Plans: kernel launches over named buffers, as plain data that needs no driver."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
@@ -61,7 +61,7 @@ class Plan:
     scratch: Mapping[str, Operand] = field(default_factory=dict)
     #: Index tables, uploaded once and kept with the plan.
     tables: Mapping[str, NDArray[Any]] = field(default_factory=dict)
-    #: How many leading steps only turn "w" into scratch: `Convolution` runs them just once.
+    #: How many leading steps only turn "w" and "bias" into scratch; `Convolution` runs them just once.
     filter_steps: int = 0
 
     def then(self, other: "Plan") -> "Plan":
@@ -81,6 +81,14 @@ class Candidate:
     label: str
     seconds: float
     plan: Callable[[], Plan]
+
+
+def pointers(steps: Iterable[Launch]) -> list[Pointer]:
+    return [one for step in steps for one in step.arguments.values() if isinstance(one, Pointer)]
+
+
+def written(steps: Iterable[Launch]) -> set[str]:
+    return {pointer.buffer for pointer in pointers(steps) if pointer.writes}
 
 
 def needs_wide(*sizes: int) -> bool:

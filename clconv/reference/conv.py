@@ -109,27 +109,29 @@ def _adjoint(problem: ConvProblem, dy: ArrayLike, w: ArrayLike) -> Floats:
     return dx
 
 
-def _taps(problem: ConvProblem) -> Iterator[tuple[Shape, Any, Any]]:
-    """Each tap's index in w, the outputs for which it meets a real cell, and those cells."""
-    window = problem.window
-    sources = []
-    for size, low, reach in zip(window.size, window.low, window.reach):
+def cells_read(problem: ConvProblem) -> list[NDArray[np.int64]]:
+    """For each axis, [tap in w, output] gives the input cell that is read, or -1 for a zero."""
+    window, tables = problem.window, []
+    for axis, (size, low, reach) in enumerate(zip(window.size, window.low, window.reach)):
         pad = (low, max(reach - size - low, 0))
         if problem.padding_mode == "zeros":
-            sources.append(np.pad(np.arange(size), pad, constant_values=-1))
+            padded = np.pad(np.arange(size), pad, constant_values=-1)
         else:
             mode = _NUMPY_MODES.get(problem.padding_mode, problem.padding_mode)
-            sources.append(np.pad(np.arange(size), pad, mode))
-    for tap in np.ndindex(*window.taps):
-        cells = [
-            source[q * dilation :: stride][:out]
-            for source, q, dilation, stride, out in zip(
-                sources, tap, window.dilation, window.stride, window.out
-            )
-        ]
+            padded = np.pad(np.arange(size), pad, mode)
+        spans = np.lib.stride_tricks.sliding_window_view(padded[:reach], window.span[axis])
+        table = spans[:: window.stride[axis], :: window.dilation[axis]].T
+        tables.append(table[::-1] if problem.flip else table)
+    return tables
+
+
+def _taps(problem: ConvProblem) -> Iterator[tuple[Shape, Any, Any]]:
+    """Each tap's index in w, the outputs for which it meets a real cell, and those cells."""
+    tables = cells_read(problem)
+    for tap in np.ndindex(*problem.window.taps):
+        cells = [table[q] for table, q in zip(tables, tap)]
         outputs = np.ix_(*(np.flatnonzero(axis >= 0) for axis in cells))
-        stored = tuple(k - 1 - q for k, q in zip(window.taps, tap)) if problem.flip else tap
-        yield stored, outputs, np.ix_(*(axis[axis >= 0] for axis in cells))
+        yield tap, outputs, np.ix_(*(axis[axis >= 0] for axis in cells))
 
 
 def _options(

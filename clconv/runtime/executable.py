@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any, TypeAlias
 
 import pyopencl as cl
@@ -10,8 +11,9 @@ from clconv.codegen.signature import index_bytes
 from clconv.errors import BuildError, UnsupportedException
 from clconv.geometry.device import Device
 from clconv.geometry.job import FLOAT64, Job
-from clconv.geometry.plan import Launch, Plan, Pointer, Real
+from clconv.geometry.plan import Launch, Plan, Pointer, Real, written
 from clconv.runtime.memory import Memory
+from clconv.runtime.profile import KernelTime, PlanRun, recordings, timed
 from clconv.runtime.programs import Programs
 
 #: A buffer, or None for an empty array, and an offset in bytes.
@@ -85,7 +87,7 @@ class Executable:
         self, job: Job, plan: Plan, device: Device, queue: cl.CommandQueue,
         programs: Programs, memory: Memory,
     ) -> None:  # fmt: skip
-        self.plan, self._queue, self._memory = plan, queue, memory
+        self.plan, self._job, self._queue, self._memory = plan, job, queue, memory
         for launch in plan.steps:
             check_limits(launch, device)
         self._scratch = {name: operand.nbytes for name, operand in plan.scratch.items()}
@@ -113,18 +115,53 @@ class Executable:
         operands: Mapping[str, Binding],
         values: Mapping[str, Any],
         wait_for: Sequence[cl.Event] | None = None,
-        steps: slice = slice(None),
+        first_step: int = 0,
+        end_step: int | None = None,
     ) -> cl.Event:
         """Enqueues the steps. Scratch that `operands` does not bind comes from the pool."""
         bindings = {**self._tables, **operands}
         for name, nbytes in self._scratch.items():
             if name not in bindings:
                 bindings[name] = (self._memory.allocate(nbytes), 0)
-        event = None
-        for step in self.steps[steps]:
-            event = step.enqueue(self._queue, bindings, values, wait_for)
-            wait_for = None
+        event, steps = None, self.steps[first_step:end_step]
+        if recordings.get():
+            self._record(steps, bindings, values, wait_for)
+        else:
+            for step in steps:
+                event = step.enqueue(self._queue, bindings, values, wait_for)
+                wait_for = None
         return event or cl.enqueue_marker(self._queue, wait_for)
+
+    def prepare(self, operands: Mapping[str, Binding]) -> dict[str, Binding]:
+        """Runs the plan's filter steps, and gives the scratch that they leave for the others."""
+        count = self.plan.filter_steps
+        rewritten = written(self.plan.steps[count:])
+        kept = {
+            name: (self._memory.allocate(self._scratch[name]), 0)
+            for name in written(self.plan.steps[:count]) - rewritten
+            if name in self._scratch
+        }
+        if count:
+            self.run({**operands, **kept}, {}, end_step=count)
+        return kept
+
+    def _record(
+        self,
+        steps: Sequence[Step],
+        bindings: Mapping[str, Binding],
+        values: Mapping[str, Any],
+        wait_for: Sequence[cl.Event] | None,
+    ) -> None:
+        queue = self._queue
+        kernels = [
+            KernelTime(
+                step.launch.template,
+                timed(queue, partial(step.enqueue, queue, bindings, values, wait_for)),
+            )
+            for step in steps
+        ]
+        for runs in recordings.get():
+            runs.append(PlanRun(self.plan.label, kernels, self._job, queue))
 
 
 def first_executable(

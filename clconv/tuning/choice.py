@@ -7,27 +7,37 @@ from clconv.geometry.conv import ConvJob
 from clconv.geometry.correlation import correlation
 from clconv.geometry.device import Device
 from clconv.geometry.plan import Candidate, Plan
+from clconv.tuning.store import stored_plan
 
 _ALGORITHMS = {"direct": direct, "im2col": im2col, "winograd": winograd}
-# Columns are never faster than the direct loop, which multiplies the same numbers without them.
+# Columns are not among these: the direct loop multiplies the same numbers without writing them.
 _FAMILIES = {"auto": ("direct", "winograd"), "exact": ("direct",)}
+
+
+def refusal(job: ConvJob, device: Device) -> str | None:
+    """Why the algorithm that the job names cannot serve it, if it cannot."""
+    named = _ALGORITHMS.get(job.algorithm)
+    return named.why_not(job, device) if named else None
 
 
 def ranked(job: ConvJob, device: Device) -> list[Candidate]:
     """The job's candidates, the fastest by the cost model first."""
-    named = job.algorithm in _ALGORITHMS
-    found: list[Candidate] = []
-    for name in (job.algorithm,) if named else _FAMILIES[job.algorithm]:
-        reason = _ALGORITHMS[name].why_not(job, device)
-        if reason and named:
-            raise ValueError(f"algorithm {name!r} cannot serve this problem: {reason}")
-        if correlation(job).is_empty:
-            return [Candidate(plain.LABEL, 0.0, lambda: plain.plan(job, device))]
-        if not reason:
-            found += _ALGORITHMS[name].candidates(job, device)
+    if reason := refusal(job, device):
+        raise ValueError(f"algorithm {job.algorithm!r} cannot serve this problem: {reason}")
+    if correlation(job).is_empty:
+        return [Candidate(plain.LABEL, 0.0, lambda: plain.plan(job, device))]
+    algorithms = [_ALGORITHMS[name] for name in _FAMILIES.get(job.algorithm, [job.algorithm])]
+    found = [
+        candidate
+        for algorithm in algorithms
+        if not algorithm.why_not(job, device)
+        for candidate in algorithm.candidates(job, device)
+    ]
     return sorted(found, key=lambda candidate: candidate.seconds)
 
 
 def conv_plans(job: ConvJob, device: Device) -> Iterator[Plan]:
-    for candidate in ranked(job, device):
+    """The plan that won a timing, if there was one; then the others by the cost model."""
+    winner = stored_plan(job, device)
+    for candidate in sorted(ranked(job, device), key=lambda one: one.label != winner):
         yield candidate.plan()

@@ -84,7 +84,7 @@ class WeightPlanner:
     def staged(self, knobs: Shape) -> StagedBox:
         tile, gather = self.tile, self.gather
         channels = knobs[4] if tile.depthwise else min(knobs[5], gather.depth)
-        # A tile's rows are consecutive weights; these share cache lines in planes, if they are taps.
+        # A tile's rows are consecutive weights. If they are taps, they share lines only in planes.
         as_given = unit_axis(gather.source) == "channels" and gather.tap_count < 3
         return StagedBox(gather, knobs[:4], channels, not (tile.image_vectors or as_given), tile)
 

@@ -1,0 +1,105 @@
+"""One row of the convolution benchmark: NumPy in and out, beside PyTorch on the CPU."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from numpy.typing import NDArray
+
+import clconv
+from clconv.cli.layers import Layer
+from clconv.cli.timing import alternate
+from clconv.geometry.conv import ConvJob
+from clconv.geometry.job import tolerance
+from clconv.reference.sampled import relative_error, sampled_error
+from clconv.runtime.context import GpuContext
+from clconv.tuning.measure import random_inputs
+
+Arrays = Mapping[str, NDArray[Any]]
+
+
+def our_call(layer: Layer, job: ConvJob, arrays: Any, context: GpuContext) -> Callable[[], Any]:
+    problem = job.problem
+    algorithm = "auto" if job.algorithm == "exact" else job.algorithm
+    options = {
+        **layer.options,
+        "layout": problem.layout.name,
+        "algorithm": algorithm,
+        "context": context,
+    }
+    x, w, y = (arrays.get(name, problem.shape(name)) for name in "xwy")
+    return {
+        "forward": lambda: clconv.conv(x, w, **options),
+        "grad_input": lambda: clconv.conv_grad_input(y, w, x, **options),
+        "grad_weight": lambda: clconv.conv_grad_weight(x, y, w, **options),
+    }[job.kind]
+
+
+def torch_call(
+    torch: Any, layer: Layer, job: ConvJob, arrays: Arrays, device: str = "cpu"
+) -> Callable[[], Any]:
+    """The same pass on the same memory layout. It gives a tensor with our order of axes."""
+    problem, rank = job.problem, len(layer.size)
+    batch, channels, spatial = problem.layout.split(tuple(range(rank + 2)))
+    # PyTorch has no channels-last format in 1-D, but runs the 2-D one on a height of one.
+    lift = rank == 1 and problem.layout.name == "channels_last"
+
+    def tensor(name: str) -> Any:
+        dtype = getattr(torch, problem.dtype.name)
+        stored = (
+            torch.from_numpy(arrays[name])
+            if name in arrays
+            else torch.empty(problem.shape(name), dtype=dtype)
+        )
+        stored = stored.to(device)
+        return (
+            stored.unsqueeze(1).permute(0, 3, 1, 2)
+            if lift
+            else stored.permute(batch, channels, *spatial)
+        )
+
+    x, w, y = map(tensor, "xwy")
+    stride, dilation = ((1,) * lift + values for values in (layer.stride, layer.dilation))
+    padding = (0,) * lift + layer.padding
+    options = (stride, padding, dilation, False, (0,) * len(stride), layer.groups)
+    wanted = (job.kind == "grad_input", job.kind == "grad_weight", False)
+    back = problem.layout.join(0, 1, tuple(range(2, rank + 2)))
+
+    def call() -> Any:
+        if job.kind == "forward":
+            result = torch.convolution(x, w, None, *options)
+        else:
+            gradients = torch.ops.aten.convolution_backward(y, x, w, None, *options, wanted)
+            result = gradients[wanted.index(True)]
+        return (result.squeeze(2) if lift else result).permute(back)
+
+    return call
+
+
+def conv_row(
+    layer: Layer, job: ConvJob, context: GpuContext, torch: Any, seconds: float
+) -> dict[str, Any]:
+    arrays, problem = random_inputs(job), job.problem
+    calls = {"clconv": our_call(layer, job, arrays, context)}
+    with clconv.profile() as runs:
+        result = calls["clconv"]()
+    error = sampled_error(job, arrays, result, 100)
+    right = error <= tolerance(problem.dtype)
+    if torch is not None:
+        calls["torch"] = torch_call(torch, layer, job, arrays)
+        # PyTorch's own rounding in a long weight gradient can pass our tolerance.
+        right &= relative_error(result, calls["torch"]().numpy()) <= 10 * tolerance(problem.dtype)
+    del result
+    times = alternate(calls, seconds)
+    return {
+        "name": layer.name,
+        "rank": len(layer.size),
+        "pass": job.kind,
+        "layout": problem.layout.name,
+        "plan": runs[0].plan,
+        "seconds": times["clconv"],
+        "gflops": problem.flops / times["clconv"] / 1e9,
+        "peer_seconds": times.get("torch"),
+        "ratio": times["torch"] / times["clconv"] if torch is not None else None,
+        "error": error,
+        "right": bool(right),
+    }

@@ -1,0 +1,107 @@
+"""The benchmarks besides the layers: gemm, operations bound by memory, growth, and overhead."""
+
+import tracemalloc
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import clconv
+from clconv.cli import pool_cases
+from clconv.cli.bench_conv import our_call
+from clconv.cli.layers import load_layers
+from clconv.cli.timing import alternate
+from clconv.geometry.conv import PASSES
+from clconv.geometry.job import FLOAT32, tolerance
+from clconv.progress import track
+from clconv.reference.sampled import relative_error, sampled_error
+from clconv.runtime.context import GpuContext
+from clconv.tuning.choice import conv_plans
+from clconv.tuning.measure import random_inputs
+
+Row = dict[str, Any]
+_TOLERANCE = tolerance(FLOAT32)
+
+
+def gemm_rows(context: GpuContext, seconds: float) -> Iterator[Row]:
+    rng = np.random.default_rng(0)
+    for size in track((512, 2048), "gemm"):
+        a, b = rng.standard_normal((2, size, size), np.float32)
+        calls = {
+            "clconv": partial(clconv.gemm, a, b, context=context),
+            "peer": partial(np.matmul, a, b),
+        }
+        right = relative_error(calls["clconv"](), calls["peer"]()) <= _TOLERANCE
+        # A BLAS's threads spin for about a tenth of a second after a call.
+        times = alternate(calls, 8 * seconds, pause=0.15)
+        yield {
+            "name": f"{size}^3",
+            "seconds": times["clconv"],
+            "gflops": 2 * size**3 / times["clconv"] / 1e9,
+            "peer": "NumPy",
+            "peer_seconds": times["peer"],
+            "ratio": times["peer"] / times["clconv"],
+            "right": right,
+        }
+
+
+def memory_rows(context: GpuContext, seconds: float) -> Iterator[Row]:
+    """GB/s counts the operands and the result once. The copy makes a new array of the larger."""
+    for row in track(pool_cases.bandwidth_rows(np.random.default_rng(0)), "memory"):
+        case = row.case
+        ours = partial(
+            getattr(clconv, case.function), *case.arguments, **case.options, context=context
+        )
+        result = ours()
+        right = relative_error(result, row.peer()) <= _TOLERANCE
+        arrays = [one for one in (*case.arguments, result) if isinstance(one, np.ndarray)]
+        largest = max(arrays, key=lambda array: array.nbytes)
+        times = alternate({"clconv": ours, "peer": row.peer, "copy": largest.copy}, seconds)
+        yield {
+            "name": f"{case.function} {case.note}",
+            "seconds": times["clconv"],
+            "gb_per_s": sum(array.nbytes for array in arrays) / times["clconv"] / 1e9,
+            "copy_gb_per_s": 2 * largest.nbytes / times["copy"] / 1e9,
+            "peer": row.peer_name,
+            "peer_seconds": times["peer"],
+            "ratio": times["peer"] / times["clconv"],
+            "right": right,
+        }
+
+
+def growth_rows(context: GpuContext, seconds: float) -> Iterator[Row]:
+    """One layer at its usual volume and at ten times that."""
+    (layer,) = load_layers(names=["unet3d-top"])
+    for kind, factor in track([(kind, n) for kind in PASSES for n in (1, 10)], "growth"):
+        grown = replace(layer, size=(layer.size[0] * factor, *layer.size[1:]))
+        job = grown.job(kind)
+        arrays = random_inputs(job)
+        call = our_call(grown, job, arrays, context)
+        right = sampled_error(job, arrays, call(), 20) <= _TOLERANCE
+        tracemalloc.start()
+        call()
+        host_bytes = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        scratch = next(conv_plans(job, context.device)).scratch.values()
+        took = alternate({"clconv": call}, seconds)["clconv"]
+        yield {
+            "name": f"{layer.name} x{factor}",
+            "pass": kind,
+            "seconds": took,
+            "gflops": job.problem.flops / took / 1e9,
+            "host_mb": host_bytes / 1e6,
+            "scratch_mb": sum(operand.nbytes for operand in scratch) / 1e6,
+            "right": right,
+        }
+
+
+def overhead_rows(context: GpuContext, seconds: float) -> Iterator[Row]:
+    """A warm call on a tiny problem, wait included."""
+    rng, repeats = np.random.default_rng(0), 100
+    x, w = (rng.standard_normal((2, 2, n, n, n), np.float32) for n in (4, 3))
+    call = partial(clconv.conv, x, w, context=context)
+    right = relative_error(call(), clconv.reference.conv(x, w)) <= _TOLERANCE
+    took = alternate({"clconv": lambda: [call() for _ in range(repeats)]}, seconds)["clconv"]
+    yield {"name": "tiny conv", "seconds": took / repeats, "right": right}

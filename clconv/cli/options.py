@@ -1,0 +1,44 @@
+"""Flags that several subcommands share."""
+
+import argparse
+from pathlib import Path
+
+from clconv.cli.layers import BUILT_IN, Layer, load_layers
+from clconv.geometry.conv import ALGORITHMS, PASSES, ConvJob
+from clconv.geometry.device import Device
+from clconv.geometry.layout import LAYOUTS
+from clconv.geometry.options import integer
+from clconv.runtime.context import GpuContext, init
+from clconv.tuning.choice import refusal
+
+
+def add_device_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", help='"opencl0:1", "gpu", "cpu" or part of a name')
+    parser.add_argument("--like", help="plan as for this device, such as h100")
+
+
+def open_context(args: argparse.Namespace) -> GpuContext:
+    return init(args.device, like=args.like)
+
+
+def add_layer_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--layers", nargs="+", default=[], metavar="NAME", help="only layers named like these")
+    add("--file", type=Path, default=BUILT_IN, help="a JSON list of your own layers")
+    add("--passes", nargs="+", choices=PASSES, default=list(PASSES))
+    add("--layouts", nargs="+", choices=LAYOUTS, default=["channels_first", "channels_last"])
+    add("--dtype", choices=("float16", "float32", "float64"), default="float32")
+    add("--algorithm", choices=ALGORITHMS, default="auto")
+    add("--batch-factor", type=int, default=1, metavar="N", help="multiply each batch by N")
+
+
+def chosen_jobs(args: argparse.Namespace, device: Device) -> list[tuple[Layer, ConvJob]]:
+    """Each pass of each layer that the flags name, but for those that the algorithm refuses."""
+    factor = integer("--batch-factor", args.batch_factor, 1)
+    jobs = [
+        (layer, layer.job(kind, layout, args.dtype, factor, args.algorithm))
+        for layout in args.layouts
+        for layer in load_layers(args.file, args.layers)
+        for kind in args.passes
+    ]
+    return [(layer, job) for layer, job in jobs if not refusal(job, device)]

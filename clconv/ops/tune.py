@@ -1,0 +1,36 @@
+"""Tuning the convolutions of a piece of the user's own code."""
+
+from collections.abc import Callable
+
+from clconv.geometry.conv import ConvJob
+from clconv.ops.arguments import operation, real_number
+from clconv.runtime.context import adopt
+from clconv.runtime.profile import profile
+from clconv.tuning.measure import Tuned, tune_jobs
+
+
+@operation
+def tune(
+    work: Callable[[], object], *, seconds: float | None = None, progress: bool = True
+) -> list[Tuned]:
+    """Finds the fastest plan for each convolution that ``work()`` calls, and remembers it.
+
+    `work` runs once. Each of its problems is then timed on random data under several plans, which
+    are first checked against the reference. Winners go to the tuning file, except under ``like=``.
+
+    Args:
+        work: A function of no arguments, such as one step of a model.
+        seconds: After this long, no further problem is begun.
+        progress: Whether to draw a bar on standard error.
+
+    Returns:
+        For each problem: ``problem``, the winning ``plan``, the ``untuned_plan``, and ``seconds``
+        by plan.
+    """
+    if not callable(work):
+        raise TypeError(f"work must be a function of no arguments, got {type(work).__name__}")
+    limit = None if seconds is None else real_number("seconds", seconds)
+    with profile() as runs:
+        work()
+    jobs = [(run._job, adopt(run._queue.context)) for run in runs if isinstance(run._job, ConvJob)]
+    return tune_jobs(list(dict.fromkeys(jobs)), limit, progress)

@@ -1,0 +1,160 @@
+"""The tuning file: measured winners, by device, driver and kernel source. See docs/tuning.md."""
+
+import hashlib
+import json
+import os
+import tempfile
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any
+
+from clconv.codegen.render import KERNELS
+from clconv.geometry.conv import ConvJob
+from clconv.geometry.device import Device
+
+FORMAT = 1
+
+
+class DamagedFileError(ValueError):
+    pass
+
+
+def tuning_path() -> Path:
+    if chosen := os.environ.get("CLCONV_TUNING"):
+        return Path(chosen).expanduser()
+    caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return Path(caches) / "clconv" / "tuning.json"
+
+
+def stored_plan(job: ConvJob, device: Device) -> str | None:
+    """The label of the plan that won when this problem was timed on this device."""
+    path = tuning_path()
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    if not device.identity:
+        return None
+    version = (status.st_mtime_ns, status.st_size, status.st_ino)
+    winner = _winners(path, version, device.name, device.identity).get(problem_key(job))
+    return str(winner["plan"]) if winner else None
+
+
+def store(job: ConvJob, device: Device, plan: str, seconds: float) -> None:
+    """Adds a winner and keeps all else. A damaged file is set aside, not overwritten."""
+    path = tuning_path().resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with _locked(path.parent):
+        try:
+            document = _read(path)
+        except FileNotFoundError:
+            document = {"format": FORMAT, "sections": []}
+        except DamagedFileError as error:
+            handle, aside = tempfile.mkstemp(".damaged", path.name + ".", path.parent)
+            os.close(handle)
+            path.replace(aside)
+            warnings.warn(f"{error}; it is kept as {aside}", RuntimeWarning, stacklevel=2)
+            document = {"format": FORMAT, "sections": []}
+        key = {"device": device.name, "driver": device.identity, "kernels": kernels_digest()}
+        sections = document["sections"]
+        section = next((one for one in sections if key.items() <= one.items()), None)
+        if section is None:
+            sections.append(section := {**key, "winners": {}})
+        section["winners"][problem_key(job)] = {"plan": plan, "seconds": float(f"{seconds:.4g}")}
+        _write(path, document)
+
+
+def problem_key(job: ConvJob) -> str:
+    """All that changes which plan is fastest; a bias, an activation or a flip does not."""
+    problem, window = job.problem, job.problem.window
+    axes = ("size", "taps", "stride", "dilation", "low", "out")
+    return " ".join(
+        [
+            job.kind + (" prepared" if job.keeps_filters else ""),
+            "direct" if job.algorithm == "exact" else job.algorithm,
+            f"{problem.dtype.name} {problem.layout.name} {problem.padding_mode}",
+            *(
+                f"{name}={getattr(problem, name)}"
+                for name in ("batch", "channels", "filters", "groups")
+            ),
+            *(f"{name}={'x'.join(map(str, getattr(window, name)))}" for name in axes),
+        ]
+    )
+
+
+@cache
+def kernels_digest() -> str:
+    digest = hashlib.sha256()
+    for path in sorted([*KERNELS.rglob("*.mako"), *KERNELS.glob("*.h")]):
+        digest.update(path.read_text(encoding="utf-8").encode())
+    return digest.hexdigest()[:16]
+
+
+@lru_cache(maxsize=8)
+def _winners(path: Path, version: object, name: str, identity: str) -> dict[str, Any]:
+    try:
+        sections = [one for one in _read(path)["sections"] if one["device"] == name]
+    except (OSError, ValueError) as error:
+        warnings.warn(f"{error}; running untuned", RuntimeWarning, stacklevel=2)
+        return {}
+    for section in sections:
+        if (section["driver"], section["kernels"]) == (identity, kernels_digest()):
+            return dict(section["winners"])
+    if sections:
+        warnings.warn(
+            f"the tuning of {name} in {path} is stale: the driver or clconv's kernels have "
+            "changed since. Running untuned; `clconv tune` measures again",
+            RuntimeWarning,
+            stacklevel=2,
+        )
+    return {}
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        document: dict[str, Any] = json.loads(path.read_bytes())
+        found = int(document["format"])
+        for section in document["sections"] if found <= FORMAT else ():
+            names = [section[key] for key in ("device", "driver", "kernels")]
+            names += [winner["plan"] for winner in section["winners"].values()]
+            if not all(isinstance(name, str) for name in names):
+                raise TypeError("a name is not a string")
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise DamagedFileError(f"the tuning file {path} is damaged ({error!r})") from None
+    if found > FORMAT:
+        raise ValueError(
+            f"the tuning file {path} has format {found}, from a later clconv; this one reads "
+            f"{FORMAT}. Set CLCONV_TUNING to use another file"
+        )
+    return document
+
+
+def _write(path: Path, document: dict[str, Any]) -> None:
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        with draft.open("w", encoding="utf-8") as file:
+            json.dump(document, file, indent=1)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """Keeps two tuners from losing each other's winners, where the system can lock a folder."""
+    handle = None
+    with suppress(ImportError, OSError):
+        import fcntl
+
+        handle = os.open(folder, os.O_RDONLY)
+        fcntl.flock(handle, fcntl.LOCK_EX)
+    try:
+        yield
+    finally:
+        if handle is not None:
+            os.close(handle)
