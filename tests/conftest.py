@@ -15,6 +15,14 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def untuned(tmp_path_factory):
+    """Tests neither read nor write the user's tuning file."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CLCONV_TUNING", str(tmp_path_factory.mktemp("tuning") / "tuning.json"))
+        yield
+
+
 @pytest.fixture(scope="session")
 def native():
     """The default context."""

@@ -61,7 +61,7 @@ class Plan:
     scratch: Mapping[str, Operand] = field(default_factory=dict)
     #: Index tables, uploaded once and kept with the plan.
     tables: Mapping[str, NDArray[Any]] = field(default_factory=dict)
-    #: How many leading steps only turn "w" and "bias" into scratch; `Convolution` runs them just once.
+    #: How many leading steps only turn "w" and "bias" into scratch. `Convolution` runs them once.
     filter_steps: int = 0
 
     def then(self, other: "Plan") -> "Plan":

@@ -1,0 +1,49 @@
+import numpy as np
+import pytest
+from helpers import assert_close
+
+import clconv
+from clconv import reference
+
+
+@pytest.mark.parametrize("algorithm", ["direct", "winograd", "im2col"])
+def test_equals_conv_on_any_image(ctx, rng, algorithm):
+    w, bias = rng.standard_normal((20, 18, 3, 3), np.float32), rng.standard_normal(20)
+    options = {"padding": 1, "activation": "relu"}
+    layer = clconv.Convolution(w, bias, **options, algorithm=algorithm, context=ctx)
+    for shape in ((2, 18, 20, 21), (18, 30, 17), (2, 18, 20, 21), (0, 18, 4, 4)):
+        x = rng.standard_normal(shape, np.float32)
+        want = reference.conv(x, w, bias, **options)
+        assert_close(layer(x), want)
+        on_device = layer(ctx.array(x))
+        assert isinstance(on_device, clconv.GpuArray)
+        assert_close(on_device, want)
+
+
+@pytest.mark.parametrize("algorithm", ["direct", "winograd"])
+def test_filters_are_prepared_once(rng, algorithm):
+    x, w = (rng.standard_normal((20, 18, n, n), np.float32) for n in (20, 3))
+    layer = clconv.Convolution(w, algorithm=algorithm, context=clconv.init(like="avx2"))
+    with clconv.profile() as first:
+        layer(x)
+    with clconv.profile() as second:
+        layer(x)
+    assert [len(run.kernels) for run in first] == [1, 1]
+    assert [run.kernels[0].name for run in second] == [first[1].kernels[0].name]
+
+
+def test_filters_are_copied():
+    w = np.ones((1, 1, 2), np.float32)
+    layer = clconv.Convolution(w)
+    w[:] = 5
+    assert layer([[1, 2, 3]]).tolist() == [[3, 5]]
+    assert layer(np.ones((1, 3))).dtype == np.float64
+
+
+def test_bad_options_are_refused_at_construction():
+    with pytest.raises(ValueError, match=r"Convolution: bias must have shape \(2,\)"):
+        clconv.Convolution(np.ones((2, 1, 3)), [1, 2, 3])
+    with pytest.raises(ValueError, match="stride"):
+        clconv.Convolution(np.ones((2, 1, 3)), stride=0)
+    with pytest.raises(ValueError, match=r"Convolution: .* has 2 channels"):
+        clconv.Convolution(np.ones((2, 1, 3)))(np.ones((1, 2, 5)))
