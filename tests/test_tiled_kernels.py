@@ -173,6 +173,16 @@ def test_thin_layers_round_the_edge_of_a_slide(gpu_like, kind, channels, filters
         check(gpu_like, make_job(kind, *shape, **options, **epilogue(kind)), "direct/thin along H")
 
 
+@pytest.mark.parametrize(
+    "options",
+    [{"taps": (7, 7)}, {"taps": (3, 2), "dilation": (30, 1), "stride": (2, 1)}],
+    ids=["a long slide", "a dilation past the image"],
+)
+def test_single_channel_filtering(gpu_like, options):
+    job = make_job("forward", 2, 1, 1, (37, 9), padding="same", **options)
+    check(gpu_like, job, "direct/thin along H")
+
+
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("label", [GENERIC, "direct/thin along H"])
 def test_a_nan_stays_in_its_own_windows(gpu_like, rng, kind, label):

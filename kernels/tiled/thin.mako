@@ -49,12 +49,14 @@ ${k.head}
         if (line < 0) continue;
         const index_t first = tap * tap_pitch[ALONG] + slow * tap_pitch[SLOW] + fast * tap_pitch[FAST];
         ROLLED for (index_t d = member; d < filters.depth; d += TEAM) {
-        ${slide.load_slots(p, "source + (plane + line + d * from.channel_pitch)")}
-        UNROLL for (int i = 0; i < TAPS; i++) {
-          if (!HAS_TAP(tap + i)) continue;
-          const Weights weights = *(GLOBAL_MEM const Weights *)(w + (first + d * to.channels + i * tap_pitch[ALONG]));
-          UNROLL for (int v = 0; v < CELLS * WIDTH; v++) sums[v] += weights.of[v % WIDTH] * values[v / WIDTH * STEP + i];
-        }
+          ${slide.load_slots(p, "source + (plane + line + d * from.channel_pitch)")}
+          UNROLL for (int i = 0; i < TAPS; i++) {
+% if p.ragged:
+            if (tap + i >= map.axes[ALONG].taps) continue;
+% endif
+            const Weights weights = *(GLOBAL_MEM const Weights *)(w + (first + d * to.channels + i * tap_pitch[ALONG]));
+            UNROLL for (int v = 0; v < CELLS * WIDTH; v++) sums[v] += weights.of[v % WIDTH] * values[v / WIDTH * STEP + i];
+          }
         }
       }
     }

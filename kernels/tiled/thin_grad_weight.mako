@@ -43,7 +43,7 @@ ${k.head}
     const index_t y_line = n * to.batch_pitch + cell[SLOW] * to.pitch[SLOW] + cell[FAST] * to.pitch[FAST];
 
     ROLLED for (; first < end; first += CELLS * shares.spacing) {
-    ${slide.find_slots("first", "tap[ALONG]", "shares.spacing")}
+      ${slide.find_slots("first", "tap[ALONG]", "shares.spacing")}
       real slopes[CELLS * WIDTH];
       UNROLL for (int v = 0; v < CELLS * WIDTH; v++) {
         const index_t u = first + v / WIDTH * shares.spacing;
@@ -68,7 +68,7 @@ ${k.head}
   for (index_t v = worker; v < OWN; v += workers) {
     index_t a = v;
     const index_t filter = f + take(&a, WIDTH), i = tap[ALONG] + take(&a, TAPS);
-    if (pair >= shares.pairs || !HAS_TAP(i)) continue;
+    if (pair >= shares.pairs || i >= map.axes[ALONG].taps) continue;
     real sum = 0;
     for (index_t other = 0; other < workers; other++) sum += totals[v][other * shares.lanes + lane];
     parts[filter * filters.width_pitch + i * map.axes[ALONG].tap_pitch

@@ -18,7 +18,6 @@ enum {
 #define READS(axis, u, i) (from.pitch[axis] * padded_cell( ${"\\"}
     (u) * map.axes[axis].source_step + map.axes[axis].shift + (i) * map.axes[axis].shift_step, ${"\\"}
     from.size[axis], ${"map.mode" if p.repeats else "PAD_ZEROS"}))
-#define HAS_TAP(i) ${"((i) < map.axes[ALONG].taps)" if p.ragged else "true"}
 </%def>
 
 ## Declares `slots`: the offsets that the cells from `cell` on read with the taps from `tap` on.
