@@ -2,7 +2,7 @@
 
     python examples/train_3d.py
 
-Each volume is noise with a faint rod along one of its three axes; the network learns which.
+Each volume is noise with a rod along one of its three axes; the network learns which.
 """
 
 import sys
@@ -11,9 +11,9 @@ import numpy as np
 
 import clconv
 
-SIDE, CLASSES, BATCH, STEPS = 12, 3, 32, 150
+SIDE, CLASSES, BATCH, STEPS = 8, 3, 32, 100
 FILTERS = [(8, 1, 3, 3, 3), (16, 8, 3, 3, 3), (CLASSES, 16, 1, 1, 1)]
-RATE, MOMENTUM = 0.05, 0.9
+RATE, MOMENTUM = 0.01, 0.9
 
 
 def volumes(rng, count):
@@ -26,12 +26,12 @@ def volumes(rng, count):
 
 
 class Network:
-    """conv, ReLU, max pool; conv, ReLU, global mean; and a 1 x 1 x 1 conv to the scores."""
+    """conv, ReLU, max pool; conv, ReLU, global maximum; and a 1 x 1 x 1 conv to the scores."""
 
     def __init__(self, rng, context):
         self.parameters = []
         for shape in FILTERS:
-            w = rng.standard_normal(shape, "float32") * float(2 / np.prod(shape[1:])) ** 0.5
+            w = rng.standard_normal(shape, "float32") * float(1 / np.prod(shape[1:])) ** 0.5
             self.parameters += [context.array(w), context.zeros(shape[0], "float32")]
 
     def forward(self, x):
@@ -39,7 +39,7 @@ class Network:
         first = clconv.conv(x, w1, b1, padding=1, activation="relu")
         pooled = clconv.max_pool(first, 2)
         second = clconv.conv(pooled, w2, b2, padding=1, activation="relu")
-        features = clconv.avg_pool(second, second.shape[2:])
+        features = clconv.max_pool(second, second.shape[2:])
         self.saved = x, first, pooled, second, features
         return clconv.conv(features, w3, b3)
 
@@ -48,7 +48,7 @@ class Network:
         w1, _, w2, _, w3, _ = self.parameters
         x, first, pooled, second, features = self.saved
         d_features = clconv.conv_grad_input(d_scores, w3, features.shape)
-        d_second = clconv.avg_pool_grad(d_features, second.shape, second.shape[2:]) * (second > 0)
+        d_second = clconv.max_pool_grad(second, d_features, second.shape[2:]) * (second > 0)
         d_pooled = clconv.conv_grad_input(d_second, w2, pooled.shape, padding=1)
         d_first = clconv.max_pool_grad(first, d_pooled, 2) * (first > 0)
         for source, dy, w in ((x, d_first, w1), (pooled, d_second, w2), (features, d_scores, w3)):
