@@ -22,8 +22,9 @@ WINDOWS = {2: 0, 3: 1}
 def check_cases(rng: np.random.Generator) -> list[Case]:
     """Small enough for the reference, and large enough for the kernels that real work gets."""
     draw, shape = partial(_draw, rng), (2, 8, 9, 22, 30)
-    x, sliding = draw(shape), {"stride": 2, "padding": 1}
-    dy, note = draw(reference.max_pool(x, 3, **sliding).shape), _note(3, 1)
+    sliding: dict[str, Any] = {"stride": 2, "padding": 1}
+    x, note = draw(shape), _note(3, 1)
+    dy = draw(reference.max_pool(x, 3, **sliding).shape)
     columns = draw(columns_of(shape, 3, **sliding).shape)
     neibs = draw(neibs_of(shape, 3, 1, "wrap_centered").shape)
     last = {"layout": "channels_last", "ceil_mode": True}
@@ -124,7 +125,7 @@ def _patch_rows(rng: np.random.Generator, x: NDArray[Any], taps: int) -> Iterato
         cells, by_tap = windows(padded), columns.reshape(*x.shape[:2], -1, *out)
         for flat, tap in enumerate(np.ndindex(*patches.window.taps)):
             cells[(..., *tap)] += by_tap[:, :, flat]
-        return padded[(..., *(slice(pad, pad + n) for n in x.shape[2:]))]
+        return padded[:, :, pad:-pad, pad:-pad, pad:-pad] if pad else padded
 
     def neibs() -> NDArray[Any]:
         return windows(x).reshape(-1, prod(patches.window.taps))

@@ -26,8 +26,10 @@ typedef ${whole}${width} ivec;
 #define SPREAD(coordinate) ((ivec)((whole)(coordinate)))
 % if lanes > 1:
 #define LANE_INDEX ((ivec)(${", ".join(map(str, range(lanes)))}))
-/* The lanes from 0 up to `length`, in one comparison. */
-#define WITHIN(coordinates, length) (as_u${whole}${width}(coordinates) < (u${whole}${width})((u${whole})(length)))
+/* Where the vectors that cover a range end. */
+#define VECTORS_END(range) (range.end + ((range.begin - range.end) & (LANES - 1)))
+/* The lanes from 0 up to `length`, in the sign bits, which are all that ?: reads. */
+#define WITHIN(coordinates, length) (~(coordinates) & ((coordinates) - SPREAD(length)))
 % endif
 </%def>
 
@@ -72,16 +74,27 @@ INLINE void store_${name}(GLOBAL_MEM ${c_type(dtype)} *to, const ${kind} value)
 }
 </%def>
 
-## peek_<name>(array, at, step, length): every `step`-th element from `at` on. Lanes may stray into
-## other rows, for the caller to mask; those outside the array's `length` elements are zero.
+## Emits its body twice, with `careful` a constant in each, so that the usual rows pay nothing for
+## the checks that the ends of an array need.
+<%def name="carefully_unless(safe, indent=4)">\
+<% body = capture(caller.body).rstrip() %>\
+if (${safe}) {
+${" " * indent}  const bool careful = false;${body}
+${" " * indent}} else {
+${" " * indent}  const bool careful = true;${body}
+${" " * indent}}\
+</%def>
+
+## peek_<name>(array, at, step, length, careful): every `step`-th element from `at` on. Lanes may
+## stray into other rows, for the caller to mask; if `careful`, even outside the `length` elements.
 ## `known_step` is the step if it is compiled in.
 <%def name="declare_peek(name, dtype, lanes, known_step=None, kind='vec')">\
 <% scalar = "whole" if kind == "ivec" else "real" %>\
 ${declare_load(name, dtype, lanes, kind)}\
 INLINE ${kind} peek_${name}(GLOBAL_MEM const ${c_type(dtype)} *array, const index_t at,
-    const index_t step, const index_t length)
+    const index_t step, const index_t length, const bool careful)
 {
-  if (at >= 0 && at <= length - LANES * step) {
+  if (!careful || (at >= 0 && at <= length - LANES * step)) {
     array += at;
 % if known_step == 1:
     return load_${name}(array);
@@ -102,14 +115,14 @@ INLINE ${kind} peek_${name}(GLOBAL_MEM const ${c_type(dtype)} *array, const inde
 }
 </%def>
 
-## poke_<name>(array, at, end, value): stores the lanes before `end`. An item that fills its rows
-## in order may let a vector spill into the next one, so short rows need no scalar tail.
+## poke_<name>(array, at, end, careful, value): if `careful`, stores only the lanes before `end`.
+## An item that fills its rows in order lets a vector spill into the next, so they need no tail.
 <%def name="declare_poke(name, dtype, lanes, kind='vec', widens=False)">\
 ${declare_store(name, dtype, lanes, kind, widens)}\
 INLINE void poke_${name}(GLOBAL_MEM ${c_type(dtype)} *array, const index_t at, const index_t end,
-    const ${kind} value)
+    const bool careful, const ${kind} value)
 {
-  if (at + LANES <= end) {
+  if (!careful || at + LANES <= end) {
     store_${name}(array + at, value);
     return;
   }

@@ -24,7 +24,7 @@ ${k.head}
     for (; at + 4 * LANES <= end; at += 4 * LANES)
       fold = join(fold, join(join(AT(0), AT(LANES)), join(AT(2 * LANES), AT(3 * LANES))));
     for (; at < end; at += LANES)
-      fold = join(fold, fold_of(WITHIN(LANE_INDEX, end - at) ? peek_cells(x, at, 1, length) : (vec)(NEUTRAL), 0, 0));
+      fold = join(fold, fold_of(WITHIN(LANE_INDEX, end - at) ? peek_cells(x, at, 1, length, true) : (vec)(NEUTRAL), 0, 0));
     /* Each step folds pairs of lanes. */
 % for _ in range(p.lanes.bit_length() - 1):
     fold = join(fold_of((vec)(fold.value.even, fold.value.even), 0, 0), fold_of((vec)(fold.value.odd, fold.value.odd), 0, 0));
