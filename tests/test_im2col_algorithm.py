@@ -26,13 +26,13 @@ def check(ctx, kind, *sizes, workspaces=(None,), label="im2col/plain", **options
 @pytest.mark.parametrize(
     "options",
     [
-        {"padding": 1},
+        pytest.param({"padding": 1}, marks=pytest.mark.slow),
         {"stride": (2, 1, 3), "padding": [(4, 0), 1, (0, 5)], "groups": 2, "flip": True},
         {"dilation": (1, 2, 2), "stride": 2, "padding": 3, "padding_mode": "reflect"},
     ],
 )
 def test_every_cut(ctx, kind, layout, options):
-    workspaces = (None, 100_000, 12_000, 2_500, 600)
+    workspaces = (None, 50_000, 12_000, 2_500, 600)
     check(ctx, kind, 3, 4, 6, (3, 5, 6), (2, 3, 2), workspaces=workspaces, layout=layout, **options)
 
 
@@ -59,6 +59,7 @@ def test_the_workspace_is_bounded(kind, layout, device):
     assert sum(one.nbytes for one in scratch.values()) <= 3 * im2col.WORKSPACE[device.schedule]
 
 
+@pytest.mark.slow
 def test_float16_is_rounded_once(native):
     x, w = np.full((1, 2, 1), 60000, "float16"), np.ones((1, 2, 1), "float16")
     y = clconv.conv(x, w, [-60000], algorithm="im2col", context=native)

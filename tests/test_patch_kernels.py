@@ -106,6 +106,6 @@ def test_eye(ctx, dtype):
 @pytest.mark.oclgrind
 def test_every_template(vectors, gpu_like):
     for ctx in (vectors, gpu_like):
-        check_columns(ctx, (1, 2, 3, 9), 3, stride=2, padding=1)
+        check_columns(ctx, (1, 4, 3, 9), 3, stride=2, padding=1)
         check_neibs(ctx, (1, 2, 3, 9), 3, 2, "half")
     np.testing.assert_array_equal(np.asarray(clconv.eye(3, context=vectors)), np.eye(3))

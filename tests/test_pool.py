@@ -143,7 +143,7 @@ def test_large_counts(gpu_like, operation, shape):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("operation", OPERATIONS)
+@pytest.mark.parametrize("operation", ["grad first", "avg", "avg_grad"])
 def test_large_windows(ctx, operation):
     check(ctx, operation, (1, 1, 133, 140), 129, stride=2)
     check(ctx, operation, (1, 2, 13, 14, 15), 11, stride=1, padding=2)

@@ -5,6 +5,7 @@ import pytest
 from pool_checks import OPERATIONS, check, quick, specialised
 
 import clconv
+from clconv.geometry import plan
 
 vectors = pytest.fixture(specialised, name="vectors")
 
@@ -77,8 +78,26 @@ def test_global_pools(ctx, rng, operation, dtype, layout):
         np.testing.assert_allclose(got, want, rtol=max(4 * np.finfo(dtype).eps, 1e-13))
 
 
+@pytest.mark.parametrize("dtype", quick(["float32", "float16", "float64"], "float32"))
+def test_the_gradient_of_a_global_mean(vectors, dtype):
+    for shape in ((2, 700, 7, 7), (1, 3, 1, 2), (2, 1, 300, 301)):
+        check(vectors, "avg_grad", shape, shape[2:], dtype)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("limit", [1, 1000], ids=["wide planes", "wide arrays"])
+def test_64_bit_indices(vectors, monkeypatch, limit):
+    """The limit is lowered, on a context that has planned nothing under the real one."""
+    monkeypatch.setattr(plan, "NARROW_LIMIT", limit)
+    ctx = clconv.init()
+    for operation in ("indices", "grad first", "avg_grad"):
+        check(ctx, operation, (2, 5, 9, 21), 3, stride=2, padding=1)
+        check(ctx, operation, (2, 9, 11, 16), 3, stride=2, padding=1, layout="channels_last")
+
+
 @pytest.mark.oclgrind
 def test_every_template(vectors, gpu_like):
-    check(vectors, "grad first", (1, 2, 3, 9), 3, stride=2, padding=1)
+    check(vectors, "grad first", (1, 4, 5, 9), 3, stride=2, padding=2)
     check(vectors, "avg", (1, 2, 3, 13), (3, 13))
+    check(vectors, "avg_grad", (1, 2, 3, 13), (3, 13))
     check(gpu_like, "grad first", (1, 2, 3, 4), 3, stride=2, padding=1)

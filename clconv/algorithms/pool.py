@@ -103,8 +103,24 @@ def _max_grad(job: PoolJob, pool: _Pool) -> Plan:
 
 
 def _avg_grad(job: PoolJob, pool: _Pool) -> Plan:
+    along_lanes = pool.device.schedule == "vector" and pool.inner == 1
+    if pool.specialise and along_lanes and _is_global(pool.slide):
+        return Plan("pool/global avg_grad", (_spread(job, pool),))
     term = "share" if _fixed_divisor(job) is None else "even_share"
     return Plan("pool/avg_grad", (_gather(term, _divisor(job), job.dtype, pool),))
+
+
+def _spread(job: PoolJob, pool: _Pool) -> Launch:
+    name, lanes = job.dtype.name, sliding.row_lanes(job.dtype, pool.device)
+    slide = pool.slide._replace(size=(1, 1, prod(pool.slide.size)))
+    arguments: dict[str, Argument] = {
+        "source": Pointer("dy", job.dtype),
+        "target": Pointer("dx", job.dtype, writes=True),
+        "divisor": _divisor(job)["divisor"],
+        "window": slide,
+    }
+    params, shape = GatherParams("even_share", name, name, name, lanes), (pool.planes, *slide.size)
+    return sliding.over_rows("pool/spread_rows", params, arguments, shape, 1, lanes, pool.wide)
 
 
 def _counted(job: PoolJob) -> Counted:

@@ -10,6 +10,10 @@ ${lanes.declare(p.dtype, p.lanes)}
 ${cells.declare()}
 ${lanes.declare_peek("cells", p.dtype, p.lanes, 1)}
 ${folds.declare()}
+INLINE real join_lane(const real a, const real b)
+{
+  return ${"a + b" if p.fold == "mean" else "b > a || b != b ? b : a"};
+}
 #define AT(offset) fold_of(load_cells(x + at + (offset)), 0, 0)
 
 ${k.head}
@@ -25,11 +29,12 @@ ${k.head}
       fold = join(fold, join(join(AT(0), AT(LANES)), join(AT(2 * LANES), AT(3 * LANES))));
     for (; at < end; at += LANES)
       fold = join(fold, fold_of(WITHIN(LANE_INDEX, end - at) ? peek_cells(x, at, 1, length, true) : (vec)(NEUTRAL), 0, 0));
-    /* Each step folds pairs of lanes. */
-% for _ in range(p.lanes.bit_length() - 1):
-    fold = join(fold_of((vec)(fold.value.even, fold.value.even), 0, 0), fold_of((vec)(fold.value.odd, fold.value.odd), 0, 0));
-% endfor
-    ${storage.store(p.targets[0][1], "y", "index", "fold.value.s0" + " / divisor" * (p.fold == "mean"))};
+    union { vec all; real lane[LANES]; } folded;
+    folded.all = fold.value;
+    real total = NEUTRAL;
+#pragma unroll 1
+    for (int l = 0; l < LANES; l++) total = join_lane(total, folded.lane[l]);
+    ${storage.store(p.targets[0][1], "y", "index", "total" + " / divisor" * (p.fold == "mean"))};
     if (++part == parts) part = 0, plane++;
   }
 }
