@@ -47,3 +47,11 @@ def test_bad_options_are_refused_at_construction():
         clconv.Convolution(np.ones((2, 1, 3)), stride=0)
     with pytest.raises(ValueError, match=r"Convolution: .* has 2 channels"):
         clconv.Convolution(np.ones((2, 1, 3)))(np.ones((1, 2, 5)))
+
+
+def test_an_image_past_max_memory_is_cut(rng):
+    x, w = rng.standard_normal((3, 300, 300), np.float32), np.ones((2, 3, 3, 3), np.float32)
+    layer = clconv.Convolution(w, [1, 2], context=clconv.init(max_memory=2**20))
+    with clconv.profile() as runs:
+        assert_close(layer(x), reference.conv(x, w, [1, 2]))
+    assert len(runs) > 1

@@ -23,4 +23,4 @@ def why_not(job: ConvJob, device: Device) -> str | None:
 
 
 def candidates(job: ConvJob, device: Device) -> Iterator[Candidate]:
-    return (vector if device.schedule == "vector" else tiled).candidates(job, device)
+    yield from (vector if device.schedule == "vector" else tiled).candidates(job, device)

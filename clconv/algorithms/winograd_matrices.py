@@ -24,8 +24,9 @@ _POINTS = {
     8: "0 1 -1 2 -2 1/2 -1/2",
 }
 MAX_POINTS = max(_POINTS)
-#: The most that a tile may amplify rounding. In float32 this keeps the error under 2e-5.
-_MAX_GAIN, _MAX_GAIN_FLOAT64 = 75.0, 600.0
+#: The most that a tile may amplify rounding. In float32, a sum of n products has a relative error
+#: near ``2e-8 * gain * sqrt(n)``, so past `_SHORT_SUM` terms the limit shrinks to keep it at 9e-6.
+_MAX_GAIN, _MAX_GAIN_FLOAT64, _SHORT_SUM = 25.0, 100.0, 324
 
 
 @dataclass(frozen=True)
@@ -78,14 +79,19 @@ def axis_tiles(taps: int) -> tuple[AxisTile, ...]:
     return tuple(AxisTile(m, taps) for m in (1, *outputs) if m + taps - 1 <= MAX_POINTS)
 
 
-def tiles(taps: Shape, dtype: DType) -> list[Tile]:
-    """Every tile for a window that saves products and is accurate enough."""
+def tiles(taps: Shape, dtype: DType, terms: int = 1) -> list[Tile]:
+    """The tiles that save products and are accurate enough for sums of so many `terms`.
+
+    If a window has any tile at all, its most accurate one is among them.
+    """
     limit = _MAX_GAIN_FLOAT64 if dtype == FLOAT64 else _MAX_GAIN
-    return [
-        tile
+    gains = {
+        tile: prod(axis.gain for axis in tile)
         for tile in product(*map(axis_tiles, taps))
-        if any(axis.outputs > 1 for axis in tile) and prod(axis.gain for axis in tile) <= limit
-    ]
+        if any(axis.outputs > 1 for axis in tile)
+    }
+    limit = max(limit * min(1.0, sqrt(_SHORT_SUM / terms)), min(gains.values(), default=0.0))
+    return [tile for tile, gain in gains.items() if gain <= limit]
 
 
 def points_of(tile: Tile) -> Shape:

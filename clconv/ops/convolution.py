@@ -26,7 +26,7 @@ from clconv.ops.arguments import (
     working_type,
 )
 from clconv.ops.conv import add_bias, conv_job, shape_as_given
-from clconv.ops.execute import Call
+from clconv.ops.execute import Call, execute
 from clconv.runtime.cache import Cache
 from clconv.runtime.executable import Binding, Executable
 from clconv.tuning.choice import conv_plans
@@ -88,7 +88,13 @@ class Convolution:
             operands = {**self._prepared(executable, job.problem.dtype), **bindings}
             return executable.run(operands, {}, events, executable.plan.filter_steps)
 
-        return Call(job, {"x": images}, out, context, shape).run(launch)[0]
+        call = Call(job, {"x": images}, out, context, shape)
+        if call.blocks(conv_plans):
+            # Each piece is a call of its own, and prepares the filters that it needs.
+            filters = {name: np.asarray(array) for name, array in self._arrays.items()}
+            job = replace(job, keeps_filters=False)
+            return execute(job, conv_plans, {"x": images, **filters}, out, context, shape=shape)[0]
+        return call.run(launch)[0]
 
     def _job(self, x_shape: tuple[int, ...], x: Input) -> ConvJob:
         dtype = working_type(self._dtype, x, self._w_type)

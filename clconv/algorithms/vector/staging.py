@@ -5,14 +5,14 @@ the stride. Taps share slots where they read the same cells. So a staged address
 output's offset plus a tap's offset, and a huge stride or dilation stages no unused cell.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from math import prod
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from clconv.algorithms.vector import costs
 from clconv.algorithms.vector.workers import Vectors, odd_lines
@@ -141,7 +141,7 @@ class StagedBox:
         return rows * runs * row + costs.first_touch(nbytes, run), nbytes
 
 
-def outer_sum(axes: Iterable[Sequence[int]]) -> NDArray[np.int64]:
+def outer_sum(axes: Iterable[ArrayLike]) -> NDArray[np.int64]:
     """Every sum of one entry from each axis, in row-major order."""
     sums = np.zeros(1, np.int64)
     for axis in axes:

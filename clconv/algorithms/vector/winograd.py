@@ -1,7 +1,7 @@
 """Winograd's method on CPUs: candidates for the few tiles that promise most."""
 
 from collections.abc import Iterator
-from dataclasses import astuple
+from dataclasses import asdict
 
 from clconv.algorithms.vector import costs
 from clconv.algorithms.vector.tiling import TiledPass
@@ -24,7 +24,7 @@ def candidates(job: ConvJob, device: Device) -> Iterator[Candidate]:
     gather, taps = correlation(job), job.problem.window.as_3d().taps
     for_weights = job.kind == "grad_weight"
     params = WinogradTile(
-        *astuple(matrix_tile(gather.dtype, gather.target_dtype, device)),
+        **asdict(matrix_tile(gather.dtype, gather.target_dtype, device)),
         lengths=tuple(sorted(set(taps) - {1})),
         roles=WEIGHT_ROLES if for_weights else GATHER_ROLES,
     )
@@ -42,7 +42,8 @@ def candidates(job: ConvJob, device: Device) -> Iterator[Candidate]:
         products = points * gather.depth * width / (2 * params.lanes)
         return count * (products + depth * image + width * result) + gather.depth * width * filters
 
-    for tile in sorted(tiles(taps, gather.dtype), key=rough_cycles)[:_SHORTLIST]:
+    accurate = tiles(taps, gather.dtype, 1 if for_weights else gather.depth)
+    for tile in sorted(accurate, key=rough_cycles)[:_SHORTLIST]:
         if for_weights:
             yield WinogradWeights(job, gather, tile, params, device).candidate()
             continue

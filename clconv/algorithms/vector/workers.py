@@ -216,7 +216,7 @@ def split_cost(job: ConvJob, splits: int, device: Device) -> float:
 
 def split_counts(boxes: int, splits: int) -> tuple[int, int]:
     """About `splits` splits, and the boxes in each; few enough to keep a sum's rounding small."""
-    share = min(ceil_div(boxes, splits), 1024)
+    share = min(ceil_div(boxes, splits), 256)
     return ceil_div(boxes, share), share
 
 
