@@ -7,7 +7,7 @@ import numpy as np
 import pyopencl as cl
 from pyopencl.array import Array as DeviceArray
 
-from clconv.errors import GpuArrayException
+from clconv.errors import driver_errors
 from clconv.geometry.job import Job, Operand
 from clconv.geometry.options import Shape
 from clconv.geometry.pieces import Tiling
@@ -133,15 +133,13 @@ class Call:
                 event = launch(bindings, events_before(context.queue, read + written))
                 record(context.queue, event, written, read)
             return self._deliver(results, bindings)
-        except BaseException as error:
-            # Kernels may still be using host arrays that are about to be dropped.
-            if self._shares:
+        except BaseException:
+            # Kernels may still be using host arrays that are about to be dropped. A forked child
+            # is refused before it binds anything, and must not wait on the queue.
+            if self._shares and bindings:
                 context.queue.finish()
-            if isinstance(error, cl.MemoryError):
-                raise MemoryError(f"{context.device.name} ran out of memory: {error}") from error
-            if isinstance(error, cl.Error):
-                raise GpuArrayException(f"{context.device.name} failed: {error}") from error
-            raise
+            with driver_errors(context.device.name):
+                raise
 
     def _is_dense(self, array: Array, operand: Operand) -> bool:
         if array.dtype != operand.dtype or not array.flags.c_contiguous:
