@@ -54,7 +54,7 @@ share=$(($(left) * 3 / 4))
 step bench $((share + margin)) "$python" "$root/benchmarks/gpu_bench.py" "${layers[@]}" \
   --json "$results/bench.jsonl" --seconds "$share" --batch-factor "$factor" --peer "${PEER:-cuda}"
 if (($(left) > margin + 5)); then
-  step tune "$(left)" "$python" -m clconv tune \
+  step tune "$(left)" "$python" -m clconv tune ${layers[0]:+--layers "${layers[@]}"} \
     --seconds $(($(left) - margin)) --batch-factor "$factor"
 else
   echo "== no time is left to tune"
