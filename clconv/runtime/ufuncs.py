@@ -28,8 +28,8 @@ FORMULAS = {
     "divide": "a / b",
     "power": "pow(a, b)",
     # A NaN on either side wins.
-    "maximum": "(a > b) | (a != a) ? a : b",
-    "minimum": "(a < b) | (a != a) ? a : b",
+    "maximum": "a > b || a != a ? a : b",
+    "minimum": "a < b || a != a ? a : b",
     "negative": "-a",
     "positive": "a",
     "absolute": "a <= 0 ? 0 - a : a",
