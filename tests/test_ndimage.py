@@ -9,6 +9,7 @@ import numpy as np
 import pyopencl.array as cl_array
 import pytest
 import scipy.ndimage
+import scipy.signal
 from helpers import assert_close
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -256,7 +257,10 @@ def test_without_float64(native, monkeypatch):
 @pytest.mark.slow
 @pytest.mark.parametrize(("shape", "taps"), [((150, 140), (129, 129)), ((5000,), (4097,))])
 def test_large_filters(shape, taps):
-    agree("correlate", image_of(shape), image_of(taps))
+    """Against an FFT, because scipy.ndimage takes gigabytes for a table of offsets."""
+    image, weights = image_of(shape), image_of(taps)
+    want = scipy.signal.fftconvolve(image.astype(float), weights.astype(float), "same")
+    assert_close(ndimage.convolve(image, weights, mode="constant"), want)
 
 
 FILTER_A_MEMMAP = """

@@ -214,6 +214,7 @@ def _patches(job: PatchJob) -> Cutter:
             slab = range(first.out) if cut == first else windows_over(first, inputs)
         inner = prod(window.out[1:])
         positions = range(slab.start * inner, slab.stop * inner)
+        region: Region
         if patches.as_rows:
             run = _in_groups(planes[0], planes[1], channels) if batch else as_slice(planes[0])
             region = (_in_groups(range(run.start, run.stop), positions, prod(window.out)), WHOLE)
