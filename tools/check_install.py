@@ -29,7 +29,9 @@ def main():
             venv.create(Path(folder, environment), with_pip=True)
         run("wheel", "pip", "wheel", "--quiet", "--no-deps", ROOT)
         (wheel,) = Path(folder).glob("clconv-*.whl")
-        requirements = {"wheel": f"{wheel}[pocl]", "git": f"clconv[pocl] @ git+{ROOT.as_uri()}"}
+        # Older pips refuse a URL without a host.
+        url = ROOT.as_uri().replace("file://", "git+file://localhost", 1)
+        requirements = {"wheel": f"{wheel}[pocl]", "git": f"clconv[pocl] @ {url}"}
         for environment, requirement in requirements.items():
             run(environment, "pip", "install", "--quiet", requirement)
             run(environment, "python", "-Ic", USE)
