@@ -38,6 +38,10 @@ class ConvProblem:
     flip: bool = False
     padding_mode: str = "zeros"
 
+    def __hash__(self) -> int:
+        # Taken several times in every call, so it leaves out the fields that seldom differ.
+        return hash((self.batch, self.channels, self.filters, self.window.size, self.window.out))
+
     @property
     def group_channels(self) -> int:
         return self.channels // self.groups
@@ -53,11 +57,11 @@ class ConvProblem:
         return 2 * outputs * self.group_channels * self.window.tap_count
 
     def _axes(self, name: str) -> tuple[int, int, Shape]:
-        return {
-            "x": (self.batch, self.channels, self.window.size),
-            "w": (self.filters, self.group_channels, self.window.taps),
-            "y": (self.batch, self.filters, self.window.out),
-        }[name]
+        if name == "x":
+            return self.batch, self.channels, self.window.size
+        if name == "y":
+            return self.batch, self.filters, self.window.out
+        return self.filters, self.group_channels, self.window.taps
 
     def shape(self, name: str) -> Shape:
         """The shape of "x", "w" or "y"."""
@@ -105,6 +109,10 @@ class ConvJob:
     @property
     def reads_output(self) -> bool:
         return self.accumulate
+
+
+#: Equal jobs are one object, which works out its operands once and compares at once.
+shared_job = lru_cache(maxsize=512)(ConvJob)
 
 
 @dataclass(frozen=True)

@@ -36,6 +36,8 @@ def plain(name: str, value: Any) -> Plain:
     """`value` without lists, arrays or NumPy scalars, so that it can key a cache."""
     if type(value) is int:
         return value
+    if type(value) is tuple and set(map(type, value)) == {int}:
+        return value
     if isinstance(value, str):
         return value.lower()
     if isinstance(value, np.ndarray):

@@ -11,7 +11,7 @@ from pyopencl.array import Array as DeviceArray
 
 from clconv.errors import GpuArrayException
 from clconv.geometry.job import FLOAT32, FLOAT_TYPES, DType
-from clconv.runtime.context import GpuContext, adopt, get_default_context
+from clconv.runtime.context import GpuContext, adopt, as_context, get_default_context
 
 Array: TypeAlias = NDArray[Any] | DeviceArray
 Input: TypeAlias = ArrayLike | DeviceArray
@@ -39,6 +39,8 @@ def operation(function: Callable[P, R]) -> Callable[P, R]:
 def as_array(name: str, value: Input) -> Array:
     """A host or device array of real numbers, not yet copied or converted."""
     array: Array
+    if type(value) is np.ndarray and value.dtype.kind in "fiub":
+        return value
     if isinstance(value, np.ndarray | DeviceArray):
         array = value
     else:
@@ -86,10 +88,7 @@ def real_number(name: str, value: Any) -> float:
 
 def resolve_context(context: Context, arrays: Iterable[DeviceArray]) -> GpuContext:
     """`context`, or else the device arrays' own, or else the default."""
-    if isinstance(context, cl.Context):
-        context = adopt(context)
-    elif context is not None and not isinstance(context, GpuContext):
-        raise TypeError(f"context must be a GpuContext or a pyopencl.Context, got {context!r}")
+    context = None if context is None else as_context(context)
     for array in arrays:
         assert array.context is not None
         context = (

@@ -14,6 +14,7 @@ from clconv.geometry.conv import (
     bias_grad_job,
     conv_options,
     conv_problem,
+    shared_job,
     transposed_problem,
 )
 from clconv.geometry.options import Padding, PerAxis, Shape, choice, plain, shape_of
@@ -205,13 +206,14 @@ def conv_job(
     bias: bool = False,
     activation: str | None = None,
     accumulate: bool = False,
+    keeps_filters: bool = False,
 ) -> ConvJob:
     relu = activation is not None and bool(choice("activation, unless None,", activation, ["relu"]))
     algorithm = options.algorithm
     # Counts and single images are expected to be filtered exactly.
     if algorithm == "auto" and (problem.group_channels == 1 or floating_type(operands) is None):
         algorithm = "exact"
-    return ConvJob(problem, kind, bias, relu, accumulate, algorithm)
+    return shared_job(problem, kind, bias, relu, accumulate, algorithm, keeps_filters)
 
 
 def add_bias(job: ConvJob, arrays: dict[str, Array], bias: Input | None) -> None:

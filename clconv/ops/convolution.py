@@ -99,11 +99,16 @@ class Convolution:
     def _job(self, x_shape: tuple[int, ...], x: Input) -> ConvJob:
         dtype = working_type(self._dtype, x, self._w_type)
         problem = conv_problem(x_shape, self._w_shape, self._options, dtype)
-        operands = (x, self._w_type)
-        job = conv_job(
-            problem, "forward", self._options, operands, self._has_bias, self._activation
+        options, operands = self._options, (x, self._w_type)
+        return conv_job(
+            problem,
+            "forward",
+            options,
+            operands,
+            self._has_bias,
+            self._activation,
+            keeps_filters=True,
         )
-        return replace(job, keeps_filters=True)
 
     def _least_input(self) -> tuple[int, ...]:
         """The shape of one window, on which the options can be checked before any call."""

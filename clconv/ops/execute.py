@@ -7,7 +7,7 @@ import numpy as np
 import pyopencl as cl
 from pyopencl.array import Array as DeviceArray
 
-from clconv.errors import driver_errors
+from clconv.errors import GpuArrayException, driver_errors
 from clconv.geometry.job import Job, Operand
 from clconv.geometry.options import Shape
 from clconv.geometry.pieces import Tiling
@@ -128,11 +128,14 @@ class Call:
                 }
                 for name, array in dense.items():
                     bindings[name] = self._bind(array, reads=True, writes=False)
-                read = [array for array in dense.values() if isinstance(array, DeviceArray)]
-                written = [array for array in results if isinstance(array, DeviceArray)]
-                event = launch(bindings, events_before(context.queue, read + written))
-                record(context.queue, event, written, read)
-            return self._deliver(results, bindings)
+                if self._on_device:
+                    read = [array for array in dense.values() if isinstance(array, DeviceArray)]
+                    written = [array for array in results if isinstance(array, DeviceArray)]
+                    event = launch(bindings, events_before(context.queue, read + written))
+                    record(context.queue, event, written, read)
+                else:
+                    event = launch(bindings, [])
+            return self._deliver(results, bindings, event)
         except BaseException:
             # Kernels may still be using host arrays that are about to be dropped. A forked child
             # is refused before it binds anything, and must not wait on the queue.
@@ -184,12 +187,19 @@ class Call:
             return memory.share(array, writes), 0
         return memory.upload(array) if reads else memory.allocate(array.nbytes), 0
 
-    def _deliver(self, results: list[Any], bindings: Mapping[str, Binding]) -> list[Any]:
+    def _deliver(
+        self, results: list[Any], bindings: Mapping[str, Binding], event: cl.Event
+    ) -> list[Any]:
         context, out = self.context, self._out
         if self._to_host:
             for name, result in zip(self._outputs, results):
                 # On shared memory this moves nothing; it waits, and makes the writes visible.
                 cl.enqueue_copy(context.queue, result, bindings[name][0])
+            # Some drivers let the copy succeed after a kernel that did not run.
+            if (status := event.command_execution_status) < 0:
+                raise GpuArrayException(
+                    f"a kernel failed on {context.device.name}: status {status}"
+                )
         elif self._shares:
             context.queue.finish()
         if out is None or out is results[0]:

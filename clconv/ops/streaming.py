@@ -53,8 +53,9 @@ def piece_budgets(limit: int) -> tuple[int, ...]:
     return (_AMPLE, limit) if limit > _AMPLE else (limit,)
 
 
-def _sizes(job: Job) -> list[int]:
-    return [operand.nbytes for operand in (*job.inputs.values(), *job.outputs.values())]
+@lru_cache(maxsize=256)
+def _sizes(job: Job) -> tuple[int, ...]:
+    return tuple(operand.nbytes for operand in (*job.inputs.values(), *job.outputs.values()))
 
 
 def cut_to_fit(job: Job, planner: Planner[Any], context: GpuContext) -> Tiling | None:
@@ -75,7 +76,7 @@ def _cut_to_fit(job: Job, planner: Planner[Any], device: Device, limit: int) -> 
         def within(sizes: list[int]) -> bool:
             return max(sizes) <= device.max_buffer and sum(sizes) <= budget
 
-        operands = _sizes(part)
+        operands = list(_sizes(part))
         return within(operands) and any(
             within(operands + [operand.nbytes for operand in plan.scratch.values()])
             for plan in islice(planner(part, device), plans)

@@ -41,6 +41,8 @@ def check_limits(launch: Launch, device: Device) -> None:
 class Step:
     def __init__(self, launch: Launch, kernel: cl.Kernel) -> None:
         self.launch, self._kernel = launch, kernel
+        # The public set_arg tries every other type first, which takes forty times as long.
+        self._set_bytes = getattr(kernel, "_set_arg_buf", kernel.set_arg)
         self._local = (launch.items, 1, 1)[: len(launch.groups)]
         self._global = tuple(count * items for count, items in zip(launch.groups, self._local))
         self._fixed: list[tuple[int, bytes]] = []
@@ -66,15 +68,15 @@ class Step:
         values: Mapping[str, Any],
         wait_for: Sequence[cl.Event] | None = None,
     ) -> cl.Event:
-        set_arg = self._kernel.set_arg
+        set_arg, set_bytes = self._kernel.set_arg, self._set_bytes
         for slot, packed in self._fixed:
-            set_arg(slot, packed)
+            set_bytes(slot, packed)
         for slot, name, offset, itemsize in self._pointers:
             buffer, start = bindings[name]
             set_arg(slot, buffer)
-            set_arg(slot + 1, _pack_offset(start // itemsize + offset))
+            set_bytes(slot + 1, _pack_offset(start // itemsize + offset))
         for slot, name, convert in self._values:
-            set_arg(slot, convert(values[name]).tobytes())
+            set_bytes(slot, convert(values[name]).tobytes())
         return cl.enqueue_nd_range_kernel(
             queue, self._kernel, self._global, self._local, None, wait_for
         )
