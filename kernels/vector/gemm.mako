@@ -34,19 +34,19 @@ ${k.head}
       const index_t together = b_pitch.column == 1 ? 8 : depth;
       for (index_t step = 0; step < depth; step += together)
         for (index_t panel = 0; panel < panels; panel++)
-          read_block(right + panel * pitch.b_panel + step * PANEL,
+          read_block(right + panel * pitch.b + step * PANEL,
               b + b_at + (d + step) * b_pitch.row + panel * PANEL * b_pitch.column,
               MIN(together, depth - step), PANEL, b_pitch.row, MIN(PANEL, columns - panel * PANEL), 1, b_pitch.column);
       for (index_t row = 0; row < rows; row += work.strip) {
         const index_t strip = MIN(work.strip, rows - row);
         read_block(left, a + a_at + row * a_pitch.row + d * a_pitch.column,
-            strip, pitch.a_row, a_pitch.row, depth, 1, a_pitch.column);
-        multiply(sums + row * pitch.c_row, left, right, &pitch, strip, panels, depth, d > 0);
+            strip, pitch.a, a_pitch.row, depth, 1, a_pitch.column);
+        multiply(sums + row * pitch.c, left, right, &pitch, strip, panels, depth, d > 0);
       }
     }
 
     for (index_t row = 0; row < rows; row++) {
-      GLOBAL_MEM const real *from = sums + row * pitch.c_row;
+      GLOBAL_MEM const real *from = sums + row * pitch.c;
       GLOBAL_MEM ${c_type(p.target_dtype)} *to = c + c_at + row * c_pitch.row;
       index_t column = 0;
       ROLLED for (; c_pitch.column == 1 && column + LANES <= columns; column += LANES) {

@@ -53,7 +53,7 @@ ${k.head}
         &source_images, slots, image_tiles, tiles, origin, extent[0], filters.depth);
     /* The product takes rows in pairs. */
     for (index_t point = 0; tiles & 1 && point < tiling.points; point++)
-      zero(images + point * work.image_pitch + tiles * pitch.a_row, filters.depth);
+      zero(images + point * work.image_pitch + tiles * pitch.a, filters.depth);
 
     for (index_t block = first_block; block < MIN(work.blocks, first_block + work.range_blocks); block++) {
       const index_t f = block * work.block, width = MIN(work.block, filters.width - f);
@@ -74,7 +74,7 @@ ${k.head}
       const index_t channel = group * filters.width + f;
       for (index_t tile = 0; tile < tiles; tile++)
         for (index_t j = 0; j < width; j += LINE)
-          transform(results + result_tiles[tile] + j, products + tile * pitch.c_row + j, temp, &result_transform);
+          transform(results + result_tiles[tile] + j, products + tile * pitch.c + j, temp, &result_transform);
       for (index_t j = 0; (finish.bias || finish.relu) && j < width; j += LANES) {
         vec_lanes start;
         ROLLED for (int l = 0; l < LANES; l++)

@@ -17,7 +17,7 @@ ${staging.declare(p)}
 % else:
 ${copy.declare("write", p.real, p.real, p.lanes)}
 % endif
-${matrix.declare(p)}
+${matrix.declare(p, by_columns=True)}
 ${transforms.declare(p)}
 ${transforms.declare_images(p)}
 ${transforms.declare_weight_copy("write_weights", "write", "real", False)}
@@ -61,7 +61,7 @@ ${k.head}
         for (index_t i = 0; i < chunk; i++)
           for (index_t l = 0; l < PANEL; l += LINE)
             transform(taps + (i * weights.taps + weights.first_tap) * PANEL + l,
-                sums + (first + i) * pitch.c_row + j + l, temp, &weights.transform);
+                sums + (first + i) * pitch.c + j + l, temp, &weights.transform);
         ROLLED for (index_t i = 0; scale != 1 && i < chunk * weights.taps * PANEL; i += LANES)
           VEC_AT(taps + i) *= scale;
         write_weights(taps, part + (f + j) * filters.width_pitch + (c + first) * filters.depth_pitch,

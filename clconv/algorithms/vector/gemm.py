@@ -86,11 +86,11 @@ def _plan(
 ) -> Plan:
     rows, columns = block
     a_row, c_row = odd_lines(depth, tile.itemsize), odd_lines(columns, tile.itemsize)
-    pitch = Multiply(a_row, 1, tile.panel, odd_lines(depth * tile.panel, tile.itemsize), c_row)
+    pitch = Multiply(a_row, odd_lines(depth * tile.panel, tile.itemsize), c_row)
     strip = min(rows, round_up(device.cache_bytes // 4 // (a_row * tile.itemsize), tile.rows))
     arena = Arena()
     arena.take(strip * a_row)
-    right = arena.take(columns // tile.panel * pitch.b_panel)
+    right = arena.take(columns // tile.panel * pitch.b)
     sums = arena.take(rows * c_row)
     work = GemmWork(rows, columns, depth, strip, arena.size, right, sums)
     arguments = {**product_arguments(product), "pitch": pitch, "work": work}

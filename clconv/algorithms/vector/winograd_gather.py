@@ -140,12 +140,12 @@ class WinogradGather(TiledPass):
         points, itemsize = self.tiling.points, params.itemsize
         tiles = round_up(self.tiles_in(box), 2)
         a_row = round_up(gather.depth, params.line)
-        pitch = Multiply(a_row, 1, params.panel, run * params.panel, block)
+        pitch = Multiply(a_row, run * params.panel, block)
         image_pitch, product_pitch = (odd_lines(tiles * row, itemsize) for row in (a_row, block))
         filter_pitch = odd_lines(run * block, itemsize)
         result_pitch = tuple(block * cells for cells in dense_pitches(box))
         staged = self.staged(gather, box, gather.depth)
-        weights = self.weights("filter", filter_pitch, pitch.b_panel)
+        weights = self.weights("filter", filter_pitch, pitch.b)
 
         arena = Arena()
         arena.take(points * params.line)

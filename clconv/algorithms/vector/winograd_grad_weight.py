@@ -140,7 +140,7 @@ class WinogradWeights(TiledPass):
             "x_images": self.images(x_staged, "image", x_row, x_pitch),
             "y_images": self.images(y_staged, "result'", y_row, y_pitch),
             "weights": weights,
-            "pitch": Multiply(1, x_row, y_row, params.panel, filters),
+            "pitch": Multiply(x_row, y_row, filters),
             "share": Share.of(self.job, gather, share, channels, filters),
             "work": work,
         }

@@ -114,13 +114,11 @@ class Boxes(NamedTuple):
 
 
 class Multiply(NamedTuple):
-    """Pitches for kernels/vector/lib/matrix.mako."""
+    """For kernels/vector/lib/matrix.mako: the one pitch of each matrix that is not compiled in."""
 
-    a_row: int
-    a_step: int
-    b_step: int
-    b_panel: int
-    c_row: int
+    a: int
+    b: int
+    c: int
 
 
 class Share(NamedTuple):

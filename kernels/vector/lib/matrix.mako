@@ -1,7 +1,8 @@
 ## The hot loop over plain pitches: a matrix product inside a worker's cache.
 <%namespace name="tile" file="/vector/lib/tile.mako"/>
 
-<%def name="declare(p)">\
+## `a` is stored by rows and `b` in panels or, with `by_columns`, both are stored step by step.
+<%def name="declare(p, by_columns=False)">\
 #define PANEL ${p.panel}
 
 /* c[i, j] (+)= sum over k of a[i, k] * b[k, j], for whole panels of b and c. `rows` is rounded up
@@ -10,15 +11,25 @@ OUT_OF_LINE void multiply(GLOBAL_MEM real *restrict c, GLOBAL_MEM const real *re
     GLOBAL_MEM const real *restrict b, const Multiply *pitch, const index_t rows,
     const index_t panels, const index_t depth, const bool add)
 {
-  const index_t a_row = pitch->a_row, a_step = pitch->a_step, b_step = pitch->b_step, c_row = pitch->c_row;
-  for (index_t panel = 0; panel < panels; panel++, b += pitch->b_panel, c += PANEL) {
+% if by_columns:
+  const index_t a_row = 1, a_step = pitch->a, b_step = pitch->b, b_panel = PANEL;
+% else:
+  const index_t a_row = pitch->a, a_step = 1, b_step = PANEL, b_panel = pitch->b;
+% endif
+  const index_t c_row = pitch->c;
+  for (index_t panel = 0; panel < panels; panel++, b += b_panel, c += PANEL) {
     index_t first = 0;
 % for height in range(p.rows, 0, -2):
     ${"for (; " if height == p.rows else "if ("}rows - first >= ${height - 1}${f"; first += {height})" if height == p.rows else ")"} {
 ${tile.each(height, p.columns, lambda i, j: f"vec sum{i}_{j} = 0", 6)}\
-      GLOBAL_MEM const real *left = a + first * a_row, *right = b;
-      UNROLL_TWICE for (index_t k = 0; k < depth; k++, left += a_step, right += b_step) {
-${tile.step(height, p.columns, lambda i: f"left[{i} * a_row]", lambda j: f"VEC_AT(right + {j} * LANES)", 8)}\
+% for i in range(height):
+      GLOBAL_MEM const real *row${i} = a + (first + ${i}) * a_row;
+% if not by_columns:
+      OWN_REGISTER(row${i});
+% endif
+% endfor
+      UNROLL_TWICE for (index_t k = 0; k < depth; k++) {
+${tile.step(height, p.columns, lambda i: f"row{i}[k * a_step]", lambda j: f"VEC_AT(b + k * b_step + {j} * LANES)", 8)}\
       }
       GLOBAL_MEM real *sums = c + first * c_row;
       if (add) {

@@ -18,10 +18,11 @@ ${cells.declare()}
 #if defined(__x86_64__) || defined(__aarch64__)
 /* Keeps a short copy from becoming a call of memcpy. */
 #define KEEP_LOOP __asm__ volatile("")
-#define PREFETCH(pointer) __builtin_prefetch((const void *)(size_t)(pointer), 0, 2)
+/* Keeps a pointer from being worked out again, in each step, from its neighbour. */
+#define OWN_REGISTER(pointer) __asm__("" : "+r"(pointer))
 #else
 #define KEEP_LOOP
-#define PREFETCH(pointer)
+#define OWN_REGISTER(pointer)
 #endif
 
 /* The next task, or -1. Each worker draws one blank, and the last blank resets the counter. */
