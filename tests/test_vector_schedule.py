@@ -79,6 +79,21 @@ def test_direct_geometry(cpu, blocking, kind, layout, options):
     check_all(cpu, direct, kind, 3, 18, 20, (5, 7, 21), (2, 3, 3), layout=layout, **options)
 
 
+@pytest.mark.parametrize("kind", ["forward", "grad_input"])
+@pytest.mark.parametrize(
+    ("channels", "size", "options"),
+    [
+        (16, (3, 4, 4), {"padding": 1}),
+        (17, (3, 5, 7), {"padding": 4, "padding_mode": "reflect", "flip": True}),
+        (50, (4, 3, 1301), {"padding": [2, 0, (0, 9)]}),
+        (33, (6, 7, 21), {"padding": 1, "stride": 2, "dilation": (1, 2, 3)}),
+    ],
+)
+def test_depthwise_on_interleaved_channels(cpu, kind, channels, size, options):
+    options = {**options, "groups": channels, "layout": "channels_last"}
+    check_all(cpu, direct, kind, 2, channels, channels, size, (3, 2, 3), **options)
+
+
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("kind", PASSES)
 def test_winograd_at_tile_edges(cpu, blocking, kind, layout):
@@ -155,7 +170,7 @@ def test_every_width_and_type(blocking, like, dtype):
 def test_tiny(cpu, blocking, kind, layout):
     check_all(cpu, direct, kind, 2, 9, 10, (2, 9), (2, 2), padding=1, stride=(2, 1), layout=layout)
     check_all(cpu, direct, kind, 1, 9, 3, (2, 8), (1, 1), layout=layout)
-    check_all(cpu, direct, kind, 1, 9, 9, (3, 10), (2, 3), groups=9, layout=layout)
+    check_all(cpu, direct, kind, 1, 17, 17, (2, 11), (2, 3), groups=17, layout=layout)
     check_all(cpu, winograd, kind, 1, 9, 3, (11,), (3,), padding=1, layout=layout)
 
 

@@ -15,7 +15,8 @@ def relative_error(got: Any, want: Any) -> float:
     got, want = np.asarray(got, np.float64), np.asarray(want, np.float64)
     if got.shape != want.shape or not np.isfinite(got).all():
         return float("inf")
-    return float(np.linalg.norm(got - want) / (np.linalg.norm(want) or 1.0))
+    # Not by BLAS, whose threads would go on spinning while the next kernel is timed.
+    return float(np.sqrt(np.square(got - want).sum() / (np.square(want).sum() or 1.0)))
 
 
 def sampled_error(

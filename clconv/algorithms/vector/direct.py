@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from clconv.algorithms.vector import depthwise
 from clconv.algorithms.vector.gather import GatherPlanner
 from clconv.algorithms.vector.grad_weight import WeightPlanner
 from clconv.algorithms.vector.staging import across_groups, with_long_rows
@@ -15,6 +16,8 @@ from clconv.geometry.plan import Candidate
 def candidates(job: ConvJob, device: Device) -> Iterator[Candidate]:
     gather = with_long_rows(correlation(job))
     planner = WeightPlanner if job.kind == "grad_weight" else GatherPlanner
+    if job.kind != "grad_weight":
+        yield from depthwise.candidates(job, gather, device)
     for tile in direct_tiles(gather, device):
         yield planner(
             job, across_groups(gather) if tile.depthwise else gather, tile, device
