@@ -18,13 +18,16 @@ ${padding.declare()}
 #define SPAN (${p.vectors} * LANES)
 typedef GLOBAL_MEM const ${c_type(p.dtype)} *Cell;
 
-/* `reads` has COLUMNS cells for each of `rows` rows of the window, whose weights are `weights`. */
+/* `reads` has COLUMNS cells for each of `rows` rows of the window, whose weights are `weights`.
+ * A block's worth of cells is fetched from `ahead` on: the loads alone look too scattered for that. */
 INLINE void block(GLOBAL_MEM ${c_type(p.target_dtype)} *restrict target, const index_t cell_pitch, const Cell *reads,
     GLOBAL_MEM const real *const *weights, const index_t rows, GLOBAL_MEM const real *restrict starts,
-    const index_t channels, const bool relu)
+    const index_t channels, const bool relu, Cell ahead)
 {
   for (index_t next = 0; next < channels; next += SPAN) {
     const index_t c = MIN(next, channels - SPAN);
+    for (int i = 0; i < ${p.cells * min(p.step, 2)} * SPAN; i += 64 / sizeof(*ahead)) PREFETCH(ahead + next * ${p.cells * min(p.step, 2)} + i);
+    for (int i = 0; i < CELLS * SPAN; i += 64 / sizeof(*target)) PREFETCH(target + 2 * CELLS * cell_pitch + next * CELLS + i);
 ${tile.each(p.cells, p.vectors, lambda i, j: f"vec sum{i}_{j} = VEC_AT(starts + c + {j} * LANES)", 4)}\
     ROLLED for (index_t row = 0; row < rows; row++) {
       GLOBAL_MEM const real *weight = weights[row] + next * TAPS;
@@ -88,8 +91,10 @@ ${k.head}
           ROLLED for (index_t row = 0; row < rows; row++)
             reads[row * COLUMNS + column] = cell < 0 ? (Cell)zeros : lines[row] + cell * from.pitch[2];
         }
+        /* The window's last row is the one that no earlier block has read. */
+        Cell ahead = (rows ? lines[rows - 1] : source) + (u2 + 3 * CELLS) * map.axes[2].source_step * from.pitch[2];
         block(target + n * to.batch_pitch + u0 * to.pitch[0] + u1 * to.pitch[1] + u2 * to.pitch[2], to.pitch[2],
-            reads, weights, rows, starts, channels, finish.relu);
+            reads, weights, rows, starts, channels, finish.relu, ahead);
       }
     }
   }

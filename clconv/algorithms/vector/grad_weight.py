@@ -84,8 +84,9 @@ class WeightPlanner:
     def staged(self, knobs: Shape) -> StagedBox:
         tile, gather = self.tile, self.gather
         channels = knobs[4] if tile.depthwise else min(knobs[5], gather.depth)
-        # A tile's rows are consecutive weights. If they are taps, they share lines only in planes.
-        as_given = unit_axis(gather.source) == "channels" and gather.tap_count < 3
+        # Planes suit a tile best, but the transposition pays only if windows overlap.
+        overlap = gather.tap_count > prod(gather.source_step)
+        as_given = unit_axis(gather.source) == "channels" and not overlap
         return StagedBox(gather, knobs[:4], channels, not (tile.image_vectors or as_given), tile)
 
     def row_count(self, channels: int) -> int:
@@ -132,7 +133,9 @@ class WeightPlanner:
         tile = self.tile
         row_sums = tile.columns * tile.lanes
         if tile.filter_vectors:
-            return offsets, np.arange(len(offsets)) * row_sums
+            # In the order of memory, so that a tile's rows share cache lines.
+            rows = np.sort(offsets)
+            return rows, np.searchsorted(rows, offsets) * row_sums
         # Vectors cover the weights' offsets; lanes that belong to no weight are dropped.
         starts: list[int] = []
         for offset in sorted(offsets.tolist()):

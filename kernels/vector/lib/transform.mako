@@ -16,7 +16,7 @@ OUT_OF_LINE void run_pass(GLOBAL_MEM real *to, GLOBAL_MEM const real *from, cons
       GLOBAL_MEM const real *source = from + i * pass->source[1];
       GLOBAL_MEM real *target = to + i * pass->target[1];
       ROLLED for (index_t j = 0; j < inner; j++, source += from_inner, target += to_inner) {
-        for (int l = 0; l < LINE; l += LANES) {
+        UNROLL_TWICE for (int l = 0; l < LINE; l += LANES) {
 % for j in range(matrix.inputs):
           const vec v${j} = VEC_AT(source + ${j} * in + l);
 % endfor

@@ -20,8 +20,10 @@ ${cells.declare()}
 #define KEEP_LOOP __asm__ volatile("")
 /* Keeps a pointer from being worked out again, in each step, from its neighbour. */
 #define OWN_REGISTER(pointer) __asm__("" : "+r"(pointer))
+#define PREFETCH(pointer) __builtin_prefetch((const void *)(size_t)(pointer))
 #else
 #define KEEP_LOOP
+#define PREFETCH(pointer)
 #define OWN_REGISTER(pointer)
 #endif
 
