@@ -29,7 +29,7 @@ def test_filters_are_prepared_once(rng, algorithm):
     with clconv.profile() as second:
         layer(x)
     assert [len(run.kernels) for run in first] == [1, 1]
-    assert [run.kernels[0].name for run in second] == [first[1].kernels[0].name]
+    assert [len(run.kernels) for run in second] == [1]
 
 
 def test_filters_are_copied():

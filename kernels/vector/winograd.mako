@@ -3,7 +3,9 @@
  * One task is a box of tiles for a group and a range of filters. It takes them through all three
  * stages in its own scratch: images[point][tile][c], then for each block of filters
  * products[point][tile][f], then a box of results.
- * Filters come from `transformed`, or are transformed here when too few tiles would reuse them.
+ * Filters come from transformed[group][block][point][panel][c][f], or are transformed by each task
+ * when too few tiles would reuse them. A launch with `preparation.run` set only writes that array,
+ * as `prepared`, a run of channels of one block per task: a kernel of its own would cost a build.
  */
 <%namespace name="storage" file="/lib/storage.mako"/>\
 <%namespace name="epilogue" file="/lib/epilogue.mako"/>\
@@ -27,6 +29,19 @@ ${transforms.declare_filters(p)}
 ${k.head}
 {
   ${k.rebase}
+  if (preparation.run) {
+    GLOBAL_MEM real *temp = scratch + GID_0 * preparation.scratch;
+    for (index_t task; (task = draw(ticket, tasks, GDIM_0)) >= 0;) {
+      const index_t c = take(&task, (filters.depth + preparation.run - 1) / preparation.run) * preparation.run;
+      GLOBAL_MEM real *points = prepared + task * preparation.block_pitch + c * PANEL;
+      const index_t f = take(&task, (filters.width + preparation.block - 1) / preparation.block) * preparation.block;
+      transform_filters(points, temp + preparation.weights, temp,
+          w + task * filters.group_pitch + f * filters.width_pitch + c * filters.depth_pitch, &filters, &weights,
+          MIN(preparation.run, filters.depth - c), MIN(preparation.block, filters.width - f));
+    }
+    return;
+  }
+
   GLOBAL_MEM real *temp = scratch + GID_0 * work.scratch;
   GLOBAL_MEM real *staged = temp + work.staged, *images = temp + work.images;
   GLOBAL_MEM real *products = temp + work.products, *own_filters = temp + work.filters;

@@ -23,14 +23,14 @@ _CYCLES_PER_WORKER = 60_000
 
 def traffic(nbytes: float, footprint: float, device: Device) -> float:
     """The wait for `nbytes` that were last touched `footprint` bytes ago."""
-    in_second_level = min(1.0, 0.6 * device.cache_bytes / footprint)
-    in_third_level = min(1.0, 6 * 2**20 / footprint)
-    return nbytes * ((1 - in_second_level) / 24 + (1 - in_third_level) / 10)
+    in_second_level = min(1.0, 0.7 * device.cache_bytes / footprint)
+    in_third_level = min(1.0, 5 * 2**20 / footprint)
+    return nbytes * ((1 - in_second_level) / 36 + (1 - in_third_level) / 7)
 
 
 def first_touch(nbytes: float, run_bytes: float) -> float:
     """The wait for an operand that is read or written in runs, which each start a new stream."""
-    return nbytes / 12 * (1 + 2 * LINE_BYTES / run_bytes)
+    return nbytes / 18 * (1 + 2 * LINE_BYTES / run_bytes)
 
 
 def copy(cells: int, channels: int, lanes: int, from_unit: str, to_unit: str) -> float:
@@ -64,7 +64,7 @@ class Estimate(NamedTuple):
     def seconds(self, device: Device) -> float:
         workers = self.workers(device)
         # Cores differ in pace, so a few long tasks leave some of them idle at the end.
-        rounds = ceil_div(self.tasks, workers) + (0.06 if workers > 1 else 0)
+        rounds = ceil_div(self.tasks, workers) + (0.15 if workers > 1 else 0)
         limit = min(SCRATCH_BYTES, device.max_buffer // device.compute_units)
         excess = max(1.0, self.scratch_bytes / limit) ** 4
         return LAUNCH_SECONDS + rounds * (self.task_cycles + 250) * excess / CYCLES_PER_SECOND

@@ -97,6 +97,10 @@ class GatherPlanner:
         return self.gather.tap_count
 
     @cached_property
+    def window_rows(self) -> int:
+        return prod(max(len(phase.taps) for phase in axis) for axis in self.gather.axis_phases[:2])
+
+    @cached_property
     def phase_count(self) -> int:
         return prod(map(len, self.gather.axis_phases))
 
@@ -164,6 +168,10 @@ class GatherPlanner:
         step = costs.step(tile.rows, tile.columns, tile.image_vectors)
         if (panel_bytes if tile.filter_vectors else staged_bytes) > costs.L1_BYTES:
             step *= 1.03
+        if not tile.filter_vectors:
+            # Neighbouring tiles share their rows, if these are still in the first-level cache.
+            rows = chunk * self.window_rows * (box[3] + tile.lanes) * tile.itemsize
+            step *= 1 + 0.2 * max(0.0, 1 - 0.75 * costs.L1_BYTES / rows)
         store = vectors * (1.5 if self.stores_vectors else 1.5 * tile.lanes)
         written = run_bytes(gather.target, box[1:], panels * tile.panel, tile.itemsize)
         cycles = (

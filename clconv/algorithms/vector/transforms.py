@@ -109,7 +109,8 @@ def _cycles(tile: Tile, role: str, vectors: int) -> float:
         lines = prod(lengths) // lengths[axis]
         lengths[axis] = len(steps.outputs)
         total += 25 + lines * vectors * max(steps.operations / 2, len(steps.outputs) * 1.2, 2)
-    return total
+    # Loads and address arithmetic keep a pass from its peak.
+    return 1.3 * total
 
 
 def _matrix(axis: AxisTile, role: str) -> Matrix:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from clconv.algorithms import steps
 from clconv.algorithms.vector import costs
@@ -76,7 +76,7 @@ class WinogradGather(TiledPass):
     def filter_cycles(self) -> float:
         """For one channel of one filter."""
         taps = self.gather.tap_count
-        return self.transform_cycles["filter"] + taps * (0.5 + self.params.itemsize / 10)
+        return self.transform_cycles["filter"] + taps * (0.7 + self.params.itemsize / 7)
 
     def filter_bytes(self) -> int:
         gather, params = self.gather, self.params
@@ -195,6 +195,8 @@ class WinogradGather(TiledPass):
             ),
             "pitch": pitch,
             "work": work,
+            "prepared": Pointer("scratch", real, writes=True),
+            "preparation": FilterWork(0, 0, 0, 0, 0),
         }
         plan = worker_plan(
             label,
@@ -208,28 +210,37 @@ class WinogradGather(TiledPass):
             tables={"slots": staged.slots()},
         )
         if not self.own_filters:
-            plan = self.filter_plan(label, work, weights).then(plan)
+            plan = self.filter_plan(plan, work).then(plan)
         return steps.completed(self.job, gather, plan, self.device)
 
-    def filter_plan(self, label: str, work: WinogradWork, weights: Weights) -> Plan:
-        gather, real = self.gather, sum_type(self.gather.dtype)
-        arguments: dict[str, Argument] = {
-            "w": Pointer("w", gather.dtype),
-            "transformed": Pointer("transformed", real, writes=True),
-            "filters": steps.filters_of(gather),
-            "weights": weights,
-            "work": FilterWork(
+    def filter_plan(self, products: Plan, work: WinogradWork) -> Plan:
+        """The same kernel as in `products`, with all that depends on the image left blank."""
+        gather, real, (launch,) = self.gather, sum_type(self.gather.dtype), products.steps
+        estimate = self.filter_estimate(work.block)
+        workers = estimate.workers(self.device)
+        arguments = {
+            name: value if name in ("w", "filters", "weights", "ticket") else _blank(value)
+            for name, value in launch.arguments.items()
+        }
+        arguments |= {
+            "prepared": Pointer("transformed", real, writes=True),
+            "preparation": FilterWork(
                 work.block, self.filter_run(), work.block_pitch, work.staged, work.weights
             ),
+            "tasks": estimate.tasks,
         }
-        plan = worker_plan(
-            label,
-            "vector/winograd_filters",
-            replace(self.params, target_dtype=self.params.real),
-            arguments,
-            self.filter_estimate(work.block),
-            self.device,
-            scratch=Operand((work.staged,), real),
-        )
-        transformed = Operand((gather.groups, work.blocks, work.block_pitch), real)
-        return replace(plan, scratch={**plan.scratch, "transformed": transformed}, filter_steps=1)
+        scratch = {
+            "scratch": Operand((workers, work.staged), real),
+            "transformed": Operand((gather.groups, work.blocks, work.block_pitch), real),
+        }
+        step = replace(launch, arguments=arguments, groups=(workers,))
+        return Plan(products.label, (step,), scratch, filter_steps=1)
+
+
+def _blank(value: Any) -> Any:
+    """An argument of the same type: zeros, or a pointer to the workers' scratch."""
+    if isinstance(value, Pointer):
+        return value._replace(buffer="scratch")
+    if not isinstance(value, tuple):
+        return 0
+    return getattr(value, "_make", tuple)(map(_blank, value))

@@ -67,6 +67,7 @@ OUT_OF_LINE void ${name}_block(${pointers},
         const index_t r = MIN(next_row, rows - LANES), c = MIN(next_column, columns - LANES);
         vec swap;
 % for i in range(lanes):
+        PREFETCH(from + r + (c + ${i}) * from_column + 12 * LANES);
         vec v${i} = ${load(f"r + (c + {i}) * from_column")};
 % endfor
 ${transpose(lanes)}\

@@ -8,7 +8,7 @@
 ${padding.declare()}
 ${copy.declare("read", p.real, p.dtype, p.lanes)}
 /* `count` cells of `channels` zeros. */
-INLINE void zero_cells(GLOBAL_MEM real *to, const Staging *staging, const index_t count,
+OUT_OF_LINE void zero_cells(GLOBAL_MEM real *to, const Staging *staging, const index_t count,
     const index_t channels)
 {
   const bool planar = staging->pitch[3] == 1;
@@ -30,6 +30,7 @@ OUT_OF_LINE void stage(GLOBAL_MEM real *restrict staged, GLOBAL_MEM const ${c_ty
   /* Rows of one channel are read on end; other sources give all channels of a row at once. */
   const bool by_rows = s.pitch[3] == 1 && (t.pitch[2] == 1 || channels == 1);
   const index_t together = by_rows ? 1 : channels;
+  const index_t ahead = s.slots[0] * s.slots[1] > 4 ? 4 * s.step[1] * t.pitch[1] : 2 * t.channel_pitch;
 
   for (index_t n = 0; n < images; n++)
   for (index_t c = 0; c < channels; c += together)
@@ -38,6 +39,7 @@ OUT_OF_LINE void stage(GLOBAL_MEM real *restrict staged, GLOBAL_MEM const ${c_ty
     /* Slots from `low` up to `high` lie inside the image. */
     const index_t low = MIN(MAX(step - 1 - start, 0) / step, length);
     const index_t high = MIN(MAX(t.size[2] - start + step - 1, 0) / step, length);
+    const bool short_edges = s.mode == PAD_ZEROS && length >= LANES && low <= LANES && length - high <= LANES;
     for (index_t i = 0; i < s.slots[0]; i++) {
       const index_t plane = padded_cell(origin[1] * s.step[0] + slots[i], t.size[0], s.mode);
       GLOBAL_MEM real *to = staged + n * s.pitch[0] + c * s.channel_pitch + i * s.pitch[1] + slot * s.pitch[3];
@@ -50,13 +52,11 @@ OUT_OF_LINE void stage(GLOBAL_MEM real *restrict staged, GLOBAL_MEM const ${c_ty
         const index_t at = (origin[0] + n) * t.batch_pitch + c * t.channel_pitch + plane * t.pitch[0] + row * t.pitch[1];
         const index_t inside = at + (start + low * step) * t.pitch[2];
         if (by_rows) {
-          if (s.mode == PAD_ZEROS && length >= LANES && low <= LANES && length - high <= LANES) {
-            VEC_AT(to) = 0;
-            VEC_AT(to + length - LANES) = 0;
-            read_row(to + low, from + inside, high - low, pitch);
-            continue;
-          }
+          /* Rows are too short for the processor to learn where the next ones are. */
+          ROLLED for (index_t cell = 0; pitch <= 2 && cell < length * pitch; cell += 16) PREFETCH(from + inside + ahead + cell);
+          if (short_edges) VEC_AT(to) = VEC_AT(to + length - LANES) = 0;
           read_row(to + low, from + inside, high - low, pitch);
+          if (short_edges) continue;
         } else if (low < high) {
           read_block(to + low * s.pitch[3], from + inside, high - low, s.pitch[3], pitch,
               channels, s.channel_pitch, t.channel_pitch);
