@@ -22,7 +22,8 @@ def public_lines(module_name):
             continue
         ours = [kind for kind in value.__mro__ if kind.__module__.startswith("clconv")]
         for member in sorted({member for kind in ours for member in vars(kind)}):
-            if not member.startswith("_") or member in ("__init__", "__call__"):
+            public = not member.startswith("_") or member in ("__init__", "__call__")
+            if public and ":meta private:" not in (getattr(value, member).__doc__ or ""):
                 found = getattr(value, member)
                 is_function = inspect.isfunction(found) or inspect.ismethod(found)
                 yield f"{name}.{member}" + (bare_signature(found) if is_function else "")
@@ -30,4 +31,6 @@ def public_lines(module_name):
 
 def assert_pinned(module_name):
     """A released line stays for good. Add a new one to the file on purpose."""
-    assert list(public_lines(module_name)) == (PINNED / f"{module_name}.txt").read_text().splitlines()
+    assert (
+        list(public_lines(module_name)) == (PINNED / f"{module_name}.txt").read_text().splitlines()
+    )

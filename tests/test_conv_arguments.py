@@ -142,7 +142,11 @@ def test_the_batch_axis_may_be_absent(rng, layout):
         ({"padding_mode": "wrap"}, ValueError, "'circular', 'symmetric'; got 'wrap'"),
         ({"layout": "NHWC"}, ValueError, "'channels_last'.*got 'NHWC'"),
         ({"algorithm": "fft"}, ValueError, "'winograd'; got 'fft'"),
-        ({"algorithm": "winograd", "stride": 2, "out": None}, ValueError, r"stride 1, got \(2, 2\)"),
+        (
+            {"algorithm": "winograd", "stride": 2, "out": None},
+            ValueError,
+            r"stride 1, got \(2, 2\)",
+        ),
         ({"activation": "tanh"}, ValueError, "'relu'; got 'tanh'"),
         ({"dtype": "int32"}, TypeError, "float64, got int32"),
         ({"x": np.ones((2, 3, 6, 7), complex)}, TypeError, "x must hold real numbers.*complex"),

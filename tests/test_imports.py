@@ -67,5 +67,7 @@ def test_no_operation_computes_with_the_reference():
 @pytest.mark.parametrize("module", ["clconv", "clconv.ndimage", "clconv.compat.theano"])
 def test_optional_dependencies_stay_unloaded(module):
     script = f"import sys, {module}; print(*{{'torch', 'dask', 'scipy'}} & set(sys.modules))"
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    done = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+    )
     assert not done.stdout.strip()

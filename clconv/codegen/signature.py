@@ -44,16 +44,31 @@ class Signature:
     head: str
     #: The body's first lines, which add each pointer's offset.
     rebase: str
+    #: The parameters' names, as they are passed on in a call.
+    names: str
+
+    @property
+    def body_head(self) -> str:
+        """In place of `head`, for a long body that `caller` then runs: PoCL compiles whatever is
+        in the kernel function itself three times. The body knows its group as ``worker``."""
+        parameters = self.head.partition(f"{self.name}(")[2]
+        return f"OUT_OF_LINE void run(const index_t worker, const index_t workers,{parameters}"
+
+    @property
+    def caller(self) -> str:
+        return f"{self.head}\n{{\n  run(GID_0, GDIM_0, {self.names});\n}}"
 
 
 def signature(launch: Launch) -> Signature:
     name = launch.template.replace("/", "_")
     structs: dict[str, str] = {}
-    parameters, rebase = [], []
+    parameters, rebase, names = [], [], []
     for key, value in launch.arguments.items():
+        names.append(key)
         if isinstance(value, Pointer):
             pointee = ("" if value.writes else "const ") + c_type(value.dtype)
             parameters.append(f"GLOBAL_MEM {pointee} *restrict {key}, const ga_size {key}_offset")
+            names.append(f"{key}_offset")
             rebase.append(f"{key} += {key}_offset;")
         elif isinstance(value, Real):
             parameters.append(f"const {c_type(value.dtype)} {key}")
@@ -63,7 +78,9 @@ def signature(launch: Launch) -> Signature:
     head = (
         f"KERNEL GROUP_SIZE({launch.items}) void {name}(\n    " + ",\n    ".join(parameters) + ")"
     )
-    return Signature(name, "\n".join([index, *structs.values()]), head, "\n  ".join(rebase))
+    return Signature(
+        name, "\n".join([index, *structs.values()]), head, "\n  ".join(rebase), ", ".join(names)
+    )
 
 
 def _declaration(name: str, value: Any, structs: dict[str, str]) -> str:

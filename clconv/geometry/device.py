@@ -41,11 +41,17 @@ class Device:
 
     @property
     def alignment(self) -> int:
-        """Operands start at a multiple of this many bytes, and of their item size."""
+        """Operands start at a multiple of this many bytes, and of their item size.
+
+        :meta private:
+        """
         return 16 if self.schedule == "tiled" else 1
 
     def within(self, actual: "Device") -> "Device":
-        """This description with each limit cut to what `actual` allows."""
+        """This description with each limit cut to what `actual` allows.
+
+        :meta private:
+        """
         return replace(
             self,
             max_items=min(self.max_items, actual.max_items),

@@ -98,12 +98,19 @@ class GpuContext(PygpuAttributes):
         return self
 
     def executable(self, job: J, planner: Planner[J]) -> Executable:
-        """The cached, built plan of `job`. Hold `lock`."""
+        """The cached, built plan of `job`. Hold `lock`.
+
+        :meta private:
+        """
         return self.executables.get(
             (planner, job), lambda: self.build(job, planner(job, self.device))
         )
 
     def build(self, job: Job, plans: Iterable[Plan]) -> Executable:
+        """The first of `plans` that builds and fits, not cached. Hold `lock`.
+
+        :meta private:
+        """
         return first_executable(job, plans, self.device, self.queue, self.programs, self.memory)
 
     def allocate(self, nbytes: int) -> Any:

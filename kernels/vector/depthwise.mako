@@ -47,11 +47,11 @@ ${tile.each(p.cells, p.vectors, lambda i, j: capture(vectors.store, p.target_dty
   }
 }
 
-${k.head}
+${k.body_head}
 {
   ${k.rebase}
   const index_t channels = to.channels, padded = (channels + SPAN - 1) / SPAN * SPAN;
-  GLOBAL_MEM real *zeros = scratch + GID_0 * work.scratch, *starts = zeros + padded, *packed = starts + padded;
+  GLOBAL_MEM real *zeros = scratch + worker * work.scratch, *starts = zeros + padded, *packed = starts + padded;
   zero(zeros, channels);
   for (index_t c = 0; c < channels; c++) starts[c] = finish.bias ? ${storage.load(p.dtype, "bias", "c")} : 0;
   /* packed[row][span][tap][lane]; the last span overlaps the one before. */
@@ -68,7 +68,7 @@ ${k.head}
   const index_t offsets[COLUMNS] = {${", ".join(str(offset) for offset, _ in p.columns)}};
   Cell lines[${p.MAX_ROWS}], reads[${p.MAX_ROWS} * COLUMNS];
   GLOBAL_MEM const real *weights[${p.MAX_ROWS}];
-  for (index_t task; (task = draw(ticket, tasks, GDIM_0)) >= 0;) {
+  for (index_t task; (task = draw(ticket, tasks, workers)) >= 0;) {
     const index_t segment = take(&task, work.segments), first_cell = segment * work.segment;
     const index_t end_cell = segment == work.segments - 1 ? to.size[2] : first_cell + work.segment;
     for (index_t line = task * work.lines; line < MIN(work.line_count, (task + 1) * work.lines); line++) {
@@ -99,3 +99,5 @@ ${k.head}
     }
   }
 }
+
+${k.caller}

@@ -92,16 +92,16 @@ INLINE index_t list_tiles(GLOBAL_MEM index_t *rows, GLOBAL_MEM index_t *places,
   return tiles;
 }
 
-${k.head}
+${k.body_head}
 {
   ${k.rebase}
-  GLOBAL_MEM real *staged = scratch + GID_0 * work.scratch;
-  lists += GID_0 * work.phases * (5 + 2 * work.list_length);
+  GLOBAL_MEM real *staged = scratch + worker * work.scratch;
+  lists += worker * work.phases * (5 + 2 * work.list_length);
   for (index_t phase = 0; phase < work.phases; phase++)
     for (int axis = 0; axis < 4; axis++) lists[phase * (5 + 2 * work.list_length) + axis] = 0;
   zero(staged, work.cleared);
 
-  for (index_t task; (task = draw(ticket, tasks, GDIM_0)) >= 0;) {
+  for (index_t task; (task = draw(ticket, tasks, workers)) >= 0;) {
     const index_t first_panel = take(&task, work.ranges) * work.range_panels;
     const index_t end_panel = MIN(work.panels, first_panel + work.range_panels);
     index_t origin[4], extent[4];
@@ -158,3 +158,5 @@ ${k.head}
     }
   }
 }
+
+${k.caller}

@@ -10,15 +10,15 @@
 ${worker.declare(p)}
 ${copy.declare("read", p.real, p.dtype, p.lanes)}
 ${matrix.declare(p)}
-${k.head}
+${k.body_head}
 {
   ${k.rebase}
-  GLOBAL_MEM real *left = scratch + GID_0 * work.scratch;
+  GLOBAL_MEM real *left = scratch + worker * work.scratch;
   GLOBAL_MEM real *right = left + work.right, *sums = left + work.sums;
   /* Ragged edges multiply what the copies leave untouched. */
   zero(left, work.sums);
 
-  for (index_t task; (task = draw(ticket, tasks, GDIM_0)) >= 0;) {
+  for (index_t task; (task = draw(ticket, tasks, workers)) >= 0;) {
     const index_t j = take(&task, (size.columns + work.columns - 1) / work.columns) * work.columns;
     const index_t i = take(&task, (size.rows + work.rows - 1) / work.rows) * work.rows;
     const index_t inner = take(&task, size.batch[1]), outer = task;
@@ -59,3 +59,5 @@ ${k.head}
     }
   }
 }
+
+${k.caller}

@@ -29,18 +29,18 @@ ${tile.each(p.rows, p.columns, lambda i, j: f"VEC_AT(sums + {i * p.columns + j} 
   }
 }
 
-${k.head}
+${k.body_head}
 {
   ${k.rebase}
-  GLOBAL_MEM real *staged = scratch + GID_0 * work.scratch;
+  GLOBAL_MEM real *staged = scratch + worker * work.scratch;
   GLOBAL_MEM real *panel = staged + work.panel, *sums = staged + work.sums;
-  GLOBAL_MEM index_t *cells = lists + GID_0 * work.list_length;
+  GLOBAL_MEM index_t *cells = lists + worker * work.list_length;
   const index_t y_pitch[4] = {to.batch_pitch, to.pitch[0], to.pitch[1], to.pitch[2]};
   const index_t panel_sums = work.tiles * ROWS * COLUMNS * LANES;
   index_t listed[4] = {0, 0, 0, 0}, cell_count = 0;
   zero(staged, work.cleared);
 
-  for (index_t task; (task = draw(ticket, tasks, GDIM_0)) >= 0;) {
+  for (index_t task; (task = draw(ticket, tasks, workers)) >= 0;) {
     const index_t f = take(&task, share.filter_ranges) * share.filters;
     const index_t c = take(&task, share.channel_ranges) * share.channels;
     const index_t group = take(&task, filters.groups), split = task;
@@ -73,3 +73,5 @@ ${k.head}
     }
   }
 }
+
+${k.caller}

@@ -6,10 +6,10 @@
 <%namespace name="storage" file="/lib/storage.mako"/>\
 <%namespace name="worker" file="/vector/lib/worker.mako"/>\
 ${worker.declare(p)}
-${k.head}
+${k.body_head}
 {
   ${k.rebase}
-  for (index_t task; (task = draw(ticket, tasks, GDIM_0)) >= 0;) {
+  for (index_t task; (task = draw(ticket, tasks, workers)) >= 0;) {
     const index_t panel = take(&task, pack.panels), first = panel * pack.panel;
     const index_t count = MIN(pack.panel, filters.width - first);
     for (index_t group = task * pack.groups; group < MIN(filters.groups, (task + 1) * pack.groups); group++) {
@@ -32,3 +32,5 @@ ${k.head}
     }
   }
 }
+
+${k.caller}

@@ -26,12 +26,12 @@ ${matrix.declare(p)}
 ${transforms.declare(p)}
 ${transforms.declare_images(p)}
 ${transforms.declare_filters(p)}
-${k.head}
+${k.body_head}
 {
   ${k.rebase}
   if (preparation.run) {
-    GLOBAL_MEM real *temp = scratch + GID_0 * preparation.scratch;
-    for (index_t task; (task = draw(ticket, tasks, GDIM_0)) >= 0;) {
+    GLOBAL_MEM real *temp = scratch + worker * preparation.scratch;
+    for (index_t task; (task = draw(ticket, tasks, workers)) >= 0;) {
       const index_t c = take(&task, (filters.depth + preparation.run - 1) / preparation.run) * preparation.run;
       GLOBAL_MEM real *points = prepared + task * preparation.block_pitch + c * PANEL;
       const index_t f = take(&task, (filters.width + preparation.block - 1) / preparation.block) * preparation.block;
@@ -42,18 +42,18 @@ ${k.head}
     return;
   }
 
-  GLOBAL_MEM real *temp = scratch + GID_0 * work.scratch;
+  GLOBAL_MEM real *temp = scratch + worker * work.scratch;
   GLOBAL_MEM real *staged = temp + work.staged, *images = temp + work.images;
   GLOBAL_MEM real *products = temp + work.products, *own_filters = temp + work.filters;
   /* Staging is over by the time that there are results. */
   GLOBAL_MEM real *results = staged;
-  GLOBAL_MEM index_t *image_tiles = lists + GID_0 * 2 * work.list_length;
+  GLOBAL_MEM index_t *image_tiles = lists + worker * 2 * work.list_length;
   GLOBAL_MEM index_t *result_tiles = image_tiles + work.list_length;
   const index_t target_pitch[4] = {to.batch_pitch, to.pitch[0], to.pitch[1], to.pitch[2]};
   index_t listed[4] = {0, 0, 0, 0}, tiles = 0;
   zero(staged, work.cleared);
 
-  for (index_t task; (task = draw(ticket, tasks, GDIM_0)) >= 0;) {
+  for (index_t task; (task = draw(ticket, tasks, workers)) >= 0;) {
     const index_t first_block = take(&task, work.ranges) * work.range_blocks;
     index_t origin[4], extent[4];
     locate(take(&task, boxes.total), &boxes, origin, extent);
@@ -109,3 +109,5 @@ ${k.head}
     }
   }
 }
+
+${k.caller}

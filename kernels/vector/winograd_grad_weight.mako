@@ -21,17 +21,17 @@ ${matrix.declare(p, by_columns=True)}
 ${transforms.declare(p)}
 ${transforms.declare_images(p)}
 ${transforms.declare_weight_copy("write_weights", "write", "real", False)}
-${k.head}
+${k.body_head}
 {
   ${k.rebase}
-  GLOBAL_MEM real *temp = scratch + GID_0 * work.scratch;
+  GLOBAL_MEM real *temp = scratch + worker * work.scratch;
   GLOBAL_MEM real *staged = temp + work.staged, *taps = temp + work.weights, *sums = temp + work.sums;
   GLOBAL_MEM real *x_points = temp + work.x_points, *y_points = temp + work.y_points;
-  GLOBAL_MEM index_t *x_tiles = lists + GID_0 * 2 * work.list_length, *y_tiles = x_tiles + work.list_length;
+  GLOBAL_MEM index_t *x_tiles = lists + worker * 2 * work.list_length, *y_tiles = x_tiles + work.list_length;
   index_t listed[4] = {0, 0, 0, 0}, tiles = 0;
   zero(staged, work.cleared);
 
-  for (index_t task; (task = draw(ticket, tasks, GDIM_0)) >= 0;) {
+  for (index_t task; (task = draw(ticket, tasks, workers)) >= 0;) {
     const index_t f = take(&task, share.filter_ranges) * share.filters;
     const index_t c = take(&task, share.channel_ranges) * share.channels;
     const index_t group = take(&task, filters.groups), split = task;
@@ -70,3 +70,5 @@ ${k.head}
     }
   }
 }
+
+${k.caller}

@@ -8,7 +8,7 @@ from clconv.algorithms import steps
 from clconv.algorithms.vector import costs
 from clconv.algorithms.vector.costs import Estimate
 from clconv.algorithms.vector.staging import run_bytes, unit_axis
-from clconv.algorithms.vector.tiling import TiledPass, Weights
+from clconv.algorithms.vector.tiling import TiledPass
 from clconv.algorithms.vector.workers import Arena, Boxes, Multiply, odd_lines, worker_plan
 from clconv.geometry.job import Operand, sum_type
 from clconv.geometry.layout import dense_pitches
