@@ -18,7 +18,7 @@ from clconv.geometry.device import described
 from clconv.tuning.choice import conv_plans
 
 RAW_OPENCL = re.compile(
-    r"\b(__global|__local|__kernel|__constant|__private|get_(local|group|global|num)_\w+"
+    r"\b(__global|__local|__kernel|__constant|__private|get_(local_|group_|global_|num_groups)\w*"
     r"|(barrier|mem_fence)\s*\(|(global|local)\s+(const|float|int|half)|kernel\s+void"
     r"|reqd_work_group_size)"
 )

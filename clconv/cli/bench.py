@@ -19,6 +19,7 @@ from clconv.version import __version__
 _OTHER_SUITES: dict[str, Callable[[GpuContext, float], Iterable[Row]]] = {
     "gemm": bench_others.gemm_rows,
     "memory": bench_others.memory_rows,
+    "arrays": bench_others.array_rows,
     "growth": bench_others.growth_rows,
     "overhead": bench_others.overhead_rows,
 }

@@ -1,7 +1,7 @@
 """The benchmarks besides the layers: gemm, operations bound by memory, growth, and overhead."""
 
 import tracemalloc
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -14,7 +14,7 @@ from clconv.cli.bench_conv import our_call
 from clconv.cli.layers import load_layers
 from clconv.cli.timing import alternate
 from clconv.geometry.conv import PASSES
-from clconv.geometry.job import FLOAT32, tolerance
+from clconv.geometry.job import FLOAT32, FLOAT_TYPES, tolerance
 from clconv.progress import track
 from clconv.reference.sampled import relative_error, sampled_error
 from clconv.runtime.context import GpuContext
@@ -38,11 +38,8 @@ def gemm_rows(context: GpuContext, seconds: float) -> Iterator[Row]:
         times = alternate(calls, 8 * seconds, pause=0.15)
         yield {
             "name": f"{size}^3",
-            "seconds": times["clconv"],
             "gflops": 2 * size**3 / times["clconv"] / 1e9,
-            "peer": "NumPy",
-            "peer_seconds": times["peer"],
-            "ratio": times["peer"] / times["clconv"],
+            **_beside("NumPy", times),
             "right": right,
         }
 
@@ -61,14 +58,52 @@ def memory_rows(context: GpuContext, seconds: float) -> Iterator[Row]:
         times = alternate({"clconv": ours, "peer": row.peer, "copy": largest.copy}, seconds)
         yield {
             "name": f"{case.function} {case.note}",
-            "seconds": times["clconv"],
             "gb_per_s": sum(array.nbytes for array in arrays) / times["clconv"] / 1e9,
             "copy_gb_per_s": 2 * largest.nbytes / times["copy"] / 1e9,
-            "peer": row.peer_name,
-            "peer_seconds": times["peer"],
-            "ratio": times["peer"] / times["clconv"],
+            **_beside(row.peer_name, times),
             "right": right,
         }
+
+
+def array_rows(context: GpuContext, seconds: float) -> Iterator[Row]:
+    """`GpuArray` operations on 2^24 cells that stay on the device, wait included."""
+    rng = np.random.default_rng(0)
+    for dtype in track(FLOAT_TYPES[: 2 + context.device.has_double], "arrays"):
+        host = rng.standard_normal((4096, 4096)).astype(dtype)
+        on_device = context.array(host)
+        for name, function in _ARRAY_CALLS.items():
+            right = np.array_equal(np.asarray(function(on_device)), function(host))
+            calls = {
+                "clconv": partial(_finished, function, on_device),
+                "peer": partial(function, host),
+            }
+            times = alternate(calls, seconds / 2)
+            yield {"name": f"{name}, {dtype}", **_beside("NumPy", times), "right": right}
+
+
+def _finished(function: Callable[[Any], Any], array: clconv.GpuArray) -> None:
+    function(array).finish()
+
+
+def _filled(array: Any) -> Any:
+    array.fill(2)
+    return array
+
+
+_ARRAY_CALLS: dict[str, Callable[[Any], Any]] = {
+    "a + a": lambda a: a + a,
+    "a * a[0]": lambda a: a * a[0],
+    "maximum(a, 0)": lambda a: np.maximum(a, 0),
+    "astype(float32)": lambda a: a.astype(np.float32),
+    "a.T.copy()": lambda a: a.T.copy(),
+    "a[:, ::2].copy()": lambda a: a[:, ::2].copy(),
+    "fill": _filled,
+}
+
+
+def _beside(peer: str, times: Mapping[str, float]) -> Row:
+    ours, theirs = times["clconv"], times["peer"]
+    return {"seconds": ours, "peer": peer, "peer_seconds": theirs, "ratio": theirs / ours}
 
 
 def growth_rows(context: GpuContext, seconds: float) -> Iterator[Row]:
@@ -81,8 +116,9 @@ def growth_rows(context: GpuContext, seconds: float) -> Iterator[Row]:
         call = our_call(grown, job, arrays, context)
         right = sampled_error(job, arrays, call(), 20) <= _TOLERANCE
         tracemalloc.start()
-        call()
-        host_bytes = tracemalloc.get_traced_memory()[1]
+        result_bytes = call().nbytes
+        # A result in recycled memory is not traced.
+        host_bytes = max(tracemalloc.get_traced_memory()[1], result_bytes)
         tracemalloc.stop()
         scratch = next(conv_plans(job, context.device)).scratch.values()
         took = alternate({"clconv": call}, seconds)["clconv"]
