@@ -79,6 +79,10 @@ def test_direct_geometry(cpu, blocking, kind, layout, options):
     check_all(cpu, direct, kind, 3, 18, 20, (5, 7, 21), (2, 3, 3), layout=layout, **options)
 
 
+def test_a_large_source_read_in_place(cpu):
+    check_all(cpu, direct, "forward", 1, 20, 17, (130, 131), (1, 1), layout="channels_last")
+
+
 @pytest.mark.parametrize("kind", ["forward", "grad_input"])
 @pytest.mark.parametrize(
     ("channels", "size", "options"),

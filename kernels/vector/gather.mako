@@ -53,6 +53,9 @@ OUT_OF_LINE void sweep(GLOBAL_MEM const real *restrict image, GLOBAL_MEM const i
   const bool whole = landing->filters == PANEL && landing->cells == LANES && landing->cell_pitch == 1;
 % endif
   for (index_t tile = 0; tile < tiles; tile++, rows += ROWS, places += ROWS, partial += ROWS * COLUMNS * LANES) {
+% if p.fetches:
+    for (int i = 0; whole && target && i < ROWS; i++) PREFETCH(target + places[i] + 64 * landing->cell_pitch);
+% endif
 ${tile.each(p.rows, p.columns, lambda i, j: f"vec sum{i}_{j} = 0", 4)}\
 ${tile.indexed(p)}\
     if (start) {

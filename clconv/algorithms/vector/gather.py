@@ -129,6 +129,12 @@ class GatherPlanner:
         return unit == "cells" and whole_vectors and self.panels == 1
 
     @cached_property
+    def fetches(self) -> bool:
+        nbytes = max(self.gather.source.elements, self.gather.target.elements) * self.tile.itemsize
+        streams = self.in_place and not self.tile.image_vectors and self.taps <= 8
+        return streams and nbytes > 2 * self.device.cache_bytes
+
+    @cached_property
     def stores_vectors(self) -> bool:
         unit = unit_axis(self.gather.target, self.gather.target_step[2])
         if self.tile.filter_vectors:
@@ -159,7 +165,7 @@ class GatherPlanner:
         sweeps = panels * self.tiles(box)
         staging, staged_bytes = self.staged(knobs).cost()
         if self.in_place:
-            staging = costs.first_touch(staged_bytes, 4096) * (0.5 if chunks == 1 else 1)
+            staging = costs.first_touch(staged_bytes, 4096) * (0.3 if chunks == 1 else 1)
         result_bytes = self.phase_count * sweeps * vectors * tile.lanes * tile.itemsize
         partial_bytes = result_bytes if chunks > 1 else 0
         panel_bytes = chunk * self.taps * tile.panel * tile.itemsize
@@ -172,7 +178,8 @@ class GatherPlanner:
             # Neighbouring tiles share their rows, if these are still in the first-level cache.
             rows = chunk * self.window_rows * (box[3] + tile.lanes) * tile.itemsize
             step *= 1 + 0.2 * max(0.0, 1 - 0.75 * costs.L1_BYTES / rows)
-        store = vectors * (1.5 if self.stores_vectors else 1.5 * tile.lanes)
+        scattered = min(tile.lanes, gather.width if tile.filter_vectors else self.grid[3])
+        store = 1.5 * vectors * (1 if self.stores_vectors else scattered)
         written = run_bytes(gather.target, box[1:], panels * tile.panel, tile.itemsize)
         cycles = (
             sweeps * (gather.depth * self.taps * step + self.phase_count * (chunks * 30 + store))
@@ -253,7 +260,7 @@ class GatherPlanner:
         products = worker_plan(
             label,
             "vector/gather",
-            tile,
+            replace(tile, fetches=self.fetches),
             arguments,
             self.estimate(knobs),
             self.device,

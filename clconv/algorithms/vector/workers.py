@@ -49,6 +49,8 @@ class RegisterTile(Vectors):
     #: What a vector's lanes are: "filters", "neighbours in the image", or, when each group is one
     #: channel and one filter, "groups".
     lanes_are: str = "filters"
+    #: Whether the hot loop fetches ahead, which pays if it reads a large source in place.
+    fetches: bool = False
 
     @property
     def image_vectors(self) -> bool:

@@ -37,9 +37,16 @@ ${pad}${" ".join(f"sum{i}_{j} += image{i} * column{j};" for i in range(rows))}
 % for i in range(p.rows):
     GLOBAL_MEM const real *row${i} = image + rows[${i}];
 % endfor
+% if p.fetches:
+    /* Four or five tiles on. */
+    GLOBAL_MEM const real *ahead = row0 + 5 * (row${p.rows - 1} - row0);
+% endif
     GLOBAL_MEM const real *next = panel;
     UNROLL_TWICE for (index_t k = 0; k < step_count; k++, next += ${p.panel}) {
       const index_t at = steps[k];
+% if p.fetches:
+      PREFETCH(ahead + 8 * k);
+% endif
 ${step(p.rows, p.columns,
        lambda i: f"VEC_AT(row{i} + at)" if p.image_vectors else f"row{i}[at]",
        lambda j: f"VEC_AT(next + {j} * LANES)" if p.filter_vectors else f"next[{j}]", 6)}\
