@@ -119,14 +119,15 @@ class WinogradGather(TiledPass):
             + tiles * block * self.transform_cycles["result"]
             + prod(box) // row * copy
             + costs.first_touch(result_bytes, written)
-            + costs.traffic(image_bytes / 2, footprint, device)
-            + costs.traffic((1 + runs) * product_bytes + 2 * result_bytes, passing, device)
+            + costs.traffic(image_bytes, footprint, device)
+            + costs.traffic(2 * runs * product_bytes + 2 * result_bytes, passing, device)
         )
         if self.own_filters:
             block_cycles += block * gather.depth * self.filter_cycles()
             block_cycles += costs.traffic(2 * filter_bytes, passing, device)
         else:
-            block_cycles += costs.traffic(filter_bytes, footprint + self.filter_bytes(), device)
+            # Fetched ahead, so most of the wait is hidden.
+            block_cycles += costs.traffic(filter_bytes / 2, footprint + self.filter_bytes(), device)
         cycles = (
             image_cycles + costs.traffic(image_bytes, footprint, device) + blocks * block_cycles
         )

@@ -28,7 +28,16 @@ ${tile.each(height, p.columns, lambda i, j: f"vec sum{i}_{j} = 0", 6)}\
       OWN_REGISTER(row${i});
 % endif
 % endfor
+% if not by_columns:
+      /* Either factor may have left the cache: fetch a quarter of the next panel, and later rows. */
+      GLOBAL_MEM const real *b_ahead = b + b_panel + (first / ${p.rows} & 3) * depth * (PANEL / 4);
+      GLOBAL_MEM const real *a_ahead = row0 + ${2 * p.rows} * a_row;
+% endif
       UNROLL_TWICE for (index_t k = 0; k < depth; k++) {
+% if not by_columns:
+        PREFETCH(b_ahead + k * (PANEL / 4));
+        PREFETCH(a_ahead + k * 8);
+% endif
 ${tile.step(height, p.columns, lambda i: f"row{i}[k * a_step]", lambda j: f"VEC_AT(b + k * b_step + {j} * LANES)", 8)}\
       }
       GLOBAL_MEM real *sums = c + first * c_row;
