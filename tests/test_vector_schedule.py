@@ -79,6 +79,14 @@ def test_direct_geometry(cpu, blocking, kind, layout, options):
     check_all(cpu, direct, kind, 3, 18, 20, (5, 7, 21), (2, 3, 3), layout=layout, **options)
 
 
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize(("taps", "padding"), [((3, 1, 1), (1, 0, 0)), ((1, 1, 1), 2)])
+def test_repeated_padding_is_folded_on_axes_of_one_tap(cpu, layout, taps, padding):
+    options = {"padding": padding, "padding_mode": "replicate", "layout": layout}
+    for groups in (1, 18):
+        check_all(cpu, direct, "grad_input", 2, 18, 18, (5, 4, 6), taps, groups=groups, **options)
+
+
 def test_a_large_source_read_in_place(cpu):
     check_all(cpu, direct, "forward", 1, 20, 17, (130, 131), (1, 1), layout="channels_last")
 
