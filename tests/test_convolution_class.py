@@ -1,9 +1,13 @@
 import numpy as np
 import pytest
+from candidates import make_job
 from helpers import assert_close
 
 import clconv
 from clconv import reference
+from clconv.geometry.device import described
+from clconv.ops.convolution import _preparation
+from clconv.tuning.choice import ranked
 
 
 @pytest.mark.parametrize("algorithm", ["direct", "winograd", "im2col"])
@@ -45,6 +49,8 @@ def test_bad_options_are_refused_at_construction():
         clconv.Convolution(np.ones((2, 1, 3)), [1, 2, 3])
     with pytest.raises(ValueError, match="stride"):
         clconv.Convolution(np.ones((2, 1, 3)), stride=0)
+    with pytest.raises(ValueError, match=r"Convolution: .* needs stride 1"):
+        clconv.Convolution(np.ones((2, 1, 3)), stride=2, algorithm="winograd")
     with pytest.raises(ValueError, match=r"Convolution: .* has 2 channels"):
         clconv.Convolution(np.ones((2, 1, 3)))(np.ones((1, 2, 5)))
 
@@ -55,3 +61,31 @@ def test_an_image_past_max_memory_is_cut(rng):
     with clconv.profile() as runs:
         assert_close(layer(x), reference.conv(x, w, [1, 2]))
     assert len(runs) > 1
+
+
+def test_host_filters_follow_the_images(native, gpu_like):
+    layer, x = clconv.Convolution([[[1, 2]]], [1]), np.float32([[1, 2, 3]])
+    for context in (gpu_like, native):
+        y = layer(context.array(x))
+        assert y.gpu_context is context
+        assert np.asarray(y).tolist() == [[6, 9]]
+        assert np.asarray(layer(x, out=context.empty((1, 2)))).tolist() == [[6, 9]]
+        with clconv.profile() as runs:
+            assert layer(x, context=context).tolist() == [[6, 9]]
+        assert runs[-1]._queue == context.queue
+
+
+def test_filters_on_a_context_stay_there(native, gpu_like):
+    w, x = np.ones((1, 1, 2), np.float32), np.ones((1, 3), np.float32)
+    with pytest.raises(ValueError, match="different contexts"):
+        clconv.Convolution(native.array(w))(x, context=gpu_like)
+    with pytest.raises(ValueError, match="different contexts"):
+        clconv.Convolution(w, context=native)(gpu_like.array(x))
+
+
+def test_packed_filters_serve_another_size():
+    def preparations(size):
+        job = make_job("forward", 1, 18, 16, size, (3, 3))
+        return {one.label: _preparation(one.plan()) for one in ranked(job, described("avx2"))}
+
+    assert preparations((20, 20)) == preparations((41, 33))

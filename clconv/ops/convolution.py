@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pyopencl as cl
@@ -28,15 +29,17 @@ from clconv.ops.arguments import (
 from clconv.ops.conv import add_bias, conv_job, shape_as_given
 from clconv.ops.execute import Call, execute
 from clconv.runtime.cache import Cache
+from clconv.runtime.context import GpuContext
 from clconv.runtime.executable import Binding, Executable
-from clconv.tuning.choice import conv_plans
+from clconv.tuning.choice import check_algorithm, conv_plans
 
 
 class Convolution:
     """`conv` with fixed filters, which are packed or transformed once and stay on the device.
 
     It copies `w` and `bias`, so later changes to them do not reach it. The arguments are those of
-    `conv`. Call it with images of any batch and size.
+    `conv`. Call it with images of any batch and size. Host filters with no `context` follow the
+    images, and are prepared once on each context that they are used on.
     """
 
     @operation
@@ -65,35 +68,39 @@ class Convolution:
         self._w_shape, self._has_bias = arrays["w"].shape, bias is not None
         # Stands for w where types are chosen.
         self._w_type = np.empty(0, floating_type([w]) or np.int8)
-        add_bias(self._job(self._least_input(), self._w_type), arrays, bias)
+        job = self._job(self._least_input(), self._w_type)
+        add_bias(job, arrays, bias)
         on_device = [array for array in arrays.values() if isinstance(array, DeviceArray)]
-        self._context = resolve_context(context, on_device)
+        home = resolve_context(context, on_device)
+        check_algorithm(job, home.device)
+        self._context = home if on_device or context is not None else None
         self._arrays = {
-            name: self._context.array(array) if isinstance(array, DeviceArray) else array.copy()
+            name: home.array(array) if isinstance(array, DeviceArray) else array.copy()
             for name, array in arrays.items()
         }
-        self._converted: dict[DType, dict[str, Binding]] = {}
-        self._by_preparation: Cache[dict[str, Binding]] = Cache(4)
-        self._keys: Cache[Hashable] = Cache(16)
+        self._kept: WeakKeyDictionary[GpuContext, _KeptFilters] = WeakKeyDictionary()
 
     @operation
-    def __call__(self, x: Input, *, out: Array | None = None) -> Any:
+    def __call__(self, x: Input, *, out: Array | None = None, context: Context = None) -> Any:
         """The convolution of `x`: a device array if `x` is one, or `out`."""
         images = as_array("x", x)
-        job, context = self._job(images.shape, x), self._context
+        job = self._job(images.shape, x)
         shape = shape_as_given(job.problem, "y", images.shape)
 
+        call = Call(job, {"x": images}, out, self._context if context is None else context, shape)
+        chosen = call.context
+        kept = self._kept.get(chosen) or self._keep_on(chosen)
+
         def launch(bindings: Mapping[str, Binding], events: Sequence[cl.Event]) -> cl.Event:
-            executable = context.executable(job, conv_plans)
-            operands = {**self._prepared(executable, job.problem.dtype), **bindings}
+            executable = chosen.executable(job, conv_plans)
+            operands = {**kept.bindings(chosen, executable, job.problem.dtype), **bindings}
             return executable.run(operands, {}, events, executable.plan.filter_steps)
 
-        call = Call(job, {"x": images}, out, context, shape)
         if call.blocks(conv_plans):
             # Each piece is a call of its own, and prepares the filters that it needs.
             filters = {name: np.asarray(array) for name, array in self._arrays.items()}
             job = replace(job, keeps_filters=False)
-            return execute(job, conv_plans, {"x": images, **filters}, out, context, shape=shape)[0]
+            return execute(job, conv_plans, {"x": images, **filters}, out, chosen, shape=shape)[0]
         return call.run(launch)[0]
 
     def _job(self, x_shape: tuple[int, ...], x: Input) -> ConvJob:
@@ -119,9 +126,25 @@ class Convolution:
         )
         return layout.join(1, channels * self._options.groups, span)
 
-    def _prepared(self, executable: Executable, dtype: DType) -> dict[str, Binding]:
+    def _keep_on(self, context: GpuContext) -> "_KeptFilters":
+        resolve_context(context, [a for a in self._arrays.values() if isinstance(a, DeviceArray)])
+        return self._kept.setdefault(context, _KeptFilters(self._arrays))
+
+
+class _KeptFilters:
+    """A layer's filters on one context, which this must not keep alive. Hold its lock."""
+
+    def __init__(self, arrays: Mapping[str, Array]) -> None:
+        self._arrays = arrays
+        self._converted: dict[DType, dict[str, Binding]] = {}
+        self._by_preparation: Cache[dict[str, Binding]] = Cache(4)
+        self._keys: Cache[Hashable] = Cache(16)
+
+    def bindings(
+        self, context: GpuContext, executable: Executable, dtype: DType
+    ) -> dict[str, Binding]:
         if dtype not in self._converted:
-            copies = {name: self._context.array(a, dtype) for name, a in self._arrays.items()}
+            copies = {name: context.array(array, dtype) for name, array in self._arrays.items()}
             self._converted[dtype] = {name: (copy.base_data, 0) for name, copy in copies.items()}
         operands = self._converted[dtype]
         key = self._keys.get(executable, lambda: _preparation(executable.plan))

@@ -20,10 +20,14 @@ def refusal(job: ConvJob, device: Device) -> str | None:
     return named.why_not(job, device) if named else None
 
 
-def ranked(job: ConvJob, device: Device) -> list[Candidate]:
-    """The job's candidates, the fastest by the cost model first."""
+def check_algorithm(job: ConvJob, device: Device) -> None:
     if reason := refusal(job, device):
         raise ValueError(f"algorithm {job.algorithm!r} cannot serve this problem: {reason}")
+
+
+def ranked(job: ConvJob, device: Device) -> list[Candidate]:
+    """The job's candidates, the fastest by the cost model first."""
+    check_algorithm(job, device)
     if correlation(job).is_empty:
         return [Candidate(plain.LABEL, 0.0, lambda: plain.plan(job, device))]
     algorithms = [_ALGORITHMS[name] for name in _FAMILIES.get(job.algorithm, [job.algorithm])]

@@ -17,7 +17,7 @@ ${k.body_head}
         starts[(group * pack.panels + panel) * pack.panel + f] =
             pack.bias && f < count ? ${storage.load(p.dtype, "bias", "group * filters.width + first + f")} : 0;
       for (index_t phase = 0; phase < pack.phases; phase++) {
-        const index_t first_tap = phases[phase * ${p.PHASE_FIELDS}], tap_count = phases[phase * ${p.PHASE_FIELDS} + 1];
+        const index_t first_tap = phase_taps[2 * phase], tap_count = phase_taps[2 * phase + 1];
         GLOBAL_MEM real *to = packed + filters.depth * pack.panel
             * ((group * pack.taps + first_tap) * pack.panels + panel * tap_count);
         for (index_t c = 0; c < filters.depth; c++) {

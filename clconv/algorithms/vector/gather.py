@@ -302,7 +302,8 @@ class GatherPlanner:
             arguments,
             self.pack_estimate(),
             self.device,
-            tables={"phases": self.phase_table(), "taps": taps},
+            # Nothing here depends on the image, so that kept filters serve every size.
+            tables={"phase_taps": [row[:2] for row in self.phase_table()], "taps": taps},
         )
         filters = gather.groups * self.panels * tile.panel
         scratch = {
