@@ -115,3 +115,23 @@ def test_format_1_opens(path, own, monkeypatch):
     monkeypatch.setattr(store, "kernels_digest", lambda: "0123456789abcdef")
     device = replace(own.device, name="A CPU", identity="A CPU | OpenCL 3.0 | 1.0")
     assert next(conv_plans(JOB, device)).label == "direct/plain"
+
+
+def tiny_work(context):
+    clconv.conv(np.ones((1, 4), np.float32), np.ones((1, 1, 2), np.float32), context=context)
+
+
+def test_a_file_that_cannot_be_written_is_a_warning(path, own):
+    path.parent.write_text("a file in the folder's place")
+    with pytest.warns(RuntimeWarning, match="not stored"):
+        (result,) = clconv.tune(lambda: tiny_work(own), progress=False)
+    assert result.seconds[result.plan] > 0
+
+
+def test_tuning_plans_as_the_call_did(path, own):
+    """Also on a context that shares its queue, and that `work` has dropped."""
+    results = clconv.tune(
+        lambda: tiny_work(clconv.GpuContext.from_queue(own.queue, like="avx2")), progress=False
+    )
+    assert len(results) == 1
+    assert not path.exists()

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from clconv.geometry.conv import ConvJob
 from clconv.ops.arguments import operation, real_number
-from clconv.runtime.context import adopt
+from clconv.runtime.context import planning_for
 from clconv.runtime.profile import profile
 from clconv.tuning.measure import Tuned, tune_jobs
 
@@ -32,5 +32,9 @@ def tune(
     limit = None if seconds is None else real_number("seconds", seconds)
     with profile() as runs:
         work()
-    jobs = [(run._job, adopt(run._queue.context)) for run in runs if isinstance(run._job, ConvJob)]
+    jobs = [
+        (run._job, planning_for(run._device, run._queue))
+        for run in runs
+        if isinstance(run._job, ConvJob)
+    ]
     return tune_jobs(list(dict.fromkeys(jobs)), limit, progress)

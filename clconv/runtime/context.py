@@ -251,6 +251,14 @@ def adopt(context: cl.Context, queue: cl.CommandQueue | None = None) -> GpuConte
         )
 
 
+def planning_for(device: Device, queue: cl.CommandQueue) -> GpuContext:
+    """The context that plans for `device` on `queue`, made anew if it is gone."""
+    for context in list(_living):
+        if context.queue == queue and context.device == device:
+            return context
+    return GpuContext.from_queue(queue, like=None if device.identity else device)
+
+
 def as_context(context: GpuContext | cl.Context | None) -> GpuContext:
     """The GpuContext that a ``context=`` argument stands for."""
     if isinstance(context, cl.Context):

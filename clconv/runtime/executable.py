@@ -90,6 +90,7 @@ class Executable:
         programs: Programs, memory: Memory,
     ) -> None:  # fmt: skip
         self.plan, self._job, self._queue, self._memory = plan, job, queue, memory
+        self._device = device
         for launch in plan.steps:
             check_limits(launch, device)
         self._scratch = {name: operand.nbytes for name, operand in plan.scratch.items()}
@@ -163,7 +164,7 @@ class Executable:
             for step in steps
         ]
         for runs in recordings.get():
-            runs.append(PlanRun(self.plan.label, kernels, self._job, queue))
+            runs.append(PlanRun(self.plan.label, kernels, self._job, queue, self._device))
 
 
 def first_executable(

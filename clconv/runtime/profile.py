@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import pyopencl as cl
 
+from clconv.geometry.device import Device
 from clconv.geometry.job import Job
 
 
@@ -27,6 +28,7 @@ class PlanRun:
     kernels: list[KernelTime]
     _job: Job = field(repr=False)
     _queue: cl.CommandQueue = field(repr=False)
+    _device: Device = field(repr=False)
 
     @property
     def algorithm(self) -> str:

@@ -65,7 +65,11 @@ def tune_jobs(
             break
         results.append(result := _tune(replace(job, accumulate=False), context, deadline))
         if context.device.identity:
-            store(job, context.device, result.plan, result.seconds[result.plan])
+            try:
+                store(job, context.device, result.plan, result.seconds[result.plan])
+            except OSError as error:
+                message = f"the winner is not stored: {error}. CLCONV_TUNING can name another file"
+                warnings.warn(message, RuntimeWarning, stacklevel=2)
             with context.lock:
                 context.executables.clear()
     return results

@@ -122,7 +122,7 @@ def _read(path: Path) -> dict[str, Any]:
             names += [winner["plan"] for winner in section["winners"].values()]
             if not all(isinstance(name, str) for name in names):
                 raise TypeError("a name is not a string")
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
+    except (ValueError, KeyError, TypeError, AttributeError, OverflowError) as error:
         raise DamagedFileError(f"the tuning file {path} is damaged ({error!r})") from None
     if found > FORMAT:
         raise ValueError(
