@@ -5,11 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pyopencl as cl
 import pytest
+from candidates import make_job
 from helpers import assert_close, small_integers
 
 import clconv
 from clconv import reference
 from clconv.geometry.device import described
+from clconv.tuning.choice import ranked
 
 
 def three_passes(ops, x, w, dy, **options):
@@ -116,3 +118,12 @@ def test_past_two_to_the_31_elements(ctx):
     assert np.asarray(doubled[0, 0, 32768, :2]).tolist() == [14, 0]
     clconv.conv_grad_input(y, 3 * w, x.shape, stride=32768, out=doubled)
     assert np.asarray(doubled[0, 0, 32768, :2]).tolist() == [21, 0]
+
+
+@pytest.mark.parametrize("kind", ["forward", "grad_input", "grad_weight"])
+def test_winograd_refuses_a_huge_dilation(kind):
+    shapes, options = (1, 16, 16, (9, 9), (3, 3)), {"dilation": 2**28, "padding": 2**28}
+    with pytest.raises(ValueError, match=r"'winograd' cannot serve .* dilation"):
+        ranked(make_job(kind, *shapes, algorithm="winograd", **options), described("avx2"))
+    found = ranked(make_job(kind, *shapes, algorithm="auto", **options), described("avx2"))
+    assert {candidate.label.partition("/")[0] for candidate in found} == {"direct"}

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import lru_cache
 from math import prod
 from typing import NamedTuple
 
@@ -46,7 +47,23 @@ def _transposed(view: Matrices) -> Matrices:
     return view._replace(row_pitch=view.column_pitch, column_pitch=view.row_pitch)
 
 
+class Blocking(NamedTuple):
+    tile: RegisterTile
+    block: Shape
+    depth: int
+    estimate: Estimate
+
+
 def _candidate(label: str, product: Product, device: Device) -> Candidate:
+    a, b, c = (view._replace(offset=0) for view in (product.a, product.b, product.c))
+    blocking = _blocking(replace(product, a=a, b=b, c=c), device)
+    seconds = blocking.estimate.seconds(device)
+    return Candidate(label, seconds, lambda: _plan(label, product, blocking, device))
+
+
+@lru_cache(maxsize=64)
+def _blocking(product: Product, device: Device) -> Blocking:
+    """Cached, because a plan can hold thousands of products that differ only in their offsets."""
     tile = matrix_tile(product.a.dtype, product.c.dtype, device)
     run = 3 * costs.L1_BYTES // 4 // (tile.panel * tile.itemsize)
     depth = ceil_div(product.depth, ceil_div(product.depth, run))
@@ -67,24 +84,12 @@ def _candidate(label: str, product: Product, device: Device) -> Candidate:
         return Estimate(prod(product.batch) * blocks, cycles, scratch_bytes)
 
     ladders = [costs.ladder(product.rows, tile.rows), costs.ladder(product.columns, tile.panel)]
-    seconds, block = costs.descend(
-        lambda block: estimate(block).seconds(device), ladders, (512, 512)
-    )
-    return Candidate(
-        label, seconds, lambda: _plan(label, product, tile, block, depth, estimate(block), device)
-    )
+    _, block = costs.descend(lambda block: estimate(block).seconds(device), ladders, (512, 512))
+    return Blocking(tile, block, depth, estimate(block))
 
 
-def _plan(
-    label: str,
-    product: Product,
-    tile: RegisterTile,
-    block: Shape,
-    depth: int,
-    estimate: Estimate,
-    device: Device,
-) -> Plan:
-    rows, columns = block
+def _plan(label: str, product: Product, blocking: Blocking, device: Device) -> Plan:
+    tile, (rows, columns), depth, estimate = blocking
     a_row, c_row = odd_lines(depth, tile.itemsize), odd_lines(columns, tile.itemsize)
     pitch = Multiply(a_row, odd_lines(depth * tile.panel, tile.itemsize), c_row)
     strip = min(rows, round_up(device.cache_bytes // 4 // (a_row * tile.itemsize), tile.rows))

@@ -5,11 +5,13 @@ the stride. Taps share slots where they read the same cells. So a staged address
 output's offset plus a tap's offset, and a huge stride or dilation stages no unused cell.
 """
 
+from bisect import bisect
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import accumulate
 from math import prod
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -30,26 +32,39 @@ class Staging(NamedTuple):
     mode: int
 
 
+#: The first coordinate, relative to the box, and the length of a run of slots.
+Run: TypeAlias = tuple[int, int]
+
+
 class AxisSlots(NamedTuple):
-    #: The first coordinate, relative to the box, and the length of each run.
-    runs: tuple[tuple[int, int], ...]
-    #: For each shift, the slot that the box's first output reads.
-    first_slot: dict[int, int]
+    runs: tuple[Run, ...]
+    step: int
     length: int
+
+    def first_slots(self, shifts: Iterable[int]) -> list[int]:
+        """For each shift, the slot that the box's first output reads."""
+        step, starts = self.step, [(start % self.step, start) for start, _ in self.runs]
+        before = [0, *accumulate(length for _, length in self.runs)]
+        found = ((shift, bisect(starts, (shift % step, shift)) - 1) for shift in shifts)
+        return [before[run] + (shift - starts[run][1]) // step for shift, run in found]
 
 
 @lru_cache(maxsize=1024)
 def axis_slots(phases: tuple[AxisPhase, ...], step: int, outputs: int) -> AxisSlots:
-    runs: list[tuple[int, int]] = []
-    first_slot, before = {}, 0
-    for shift in sorted({s for phase in phases for s in phase.shifts}, key=lambda s: (s % step, s)):
-        if not runs or (shift - runs[-1][0]) % step or (shift - runs[-1][0]) // step > runs[-1][1]:
-            before += runs[-1][1] if runs else 0
-            runs.append((shift, 0))
-        inside = (shift - runs[-1][0]) // step
-        runs[-1] = (runs[-1][0], inside + outputs)
-        first_slot[shift] = before + inside
-    return AxisSlots(tuple(runs), first_slot, before + runs[-1][1])
+    """Each box grows from the runs of one output, so a search walks a long window only once."""
+    if outputs == 1:
+        shifts = sorted({s for phase in phases for s in phase.shifts}, key=lambda s: (s % step, s))
+        pieces = [(shift, 1) for shift in shifts]
+    else:
+        pieces = [(start, n + outputs - 1) for start, n in axis_slots(phases, step, 1).runs]
+    runs = pieces[:1]
+    for start, length in pieces[1:]:
+        inside, apart = divmod(start - runs[-1][0], step)
+        if apart or inside > runs[-1][1]:
+            runs.append((start, length))
+        else:
+            runs[-1] = (runs[-1][0], inside + length)
+    return AxisSlots(tuple(runs), step, sum(length for _, length in runs))
 
 
 def unit_axis(tensor: Tensor, step: int = 1) -> str:
@@ -119,7 +134,7 @@ class StagedBox:
     def tap_offsets(self, phase: Phase) -> NDArray[np.int64]:
         """From an output's own offset to the cell that each of the phase's taps reads."""
         return outer_sum(
-            [axis.first_slot[shift] * pitch for shift in taps.shifts]
+            [slot * pitch for slot in axis.first_slots(taps.shifts)]
             for axis, taps, pitch in zip(self.axes, phase, self.staging().pitch[1:])
         )
 

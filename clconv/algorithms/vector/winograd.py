@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict
+from math import prod
 
 from clconv.algorithms.vector import costs
 from clconv.algorithms.vector.tiling import TiledPass
@@ -18,6 +19,8 @@ from clconv.geometry.plan import Candidate
 
 #: How many tiles get a full search of their blocking.
 _SHORTLIST = 4
+#: Under dilation the least box is a tile for every remainder; this bounds their points' bytes.
+_MOST_BOX_BYTES = 2**28
 
 
 def candidates(job: ConvJob, device: Device) -> Iterator[Candidate]:
@@ -42,8 +45,18 @@ def candidates(job: ConvJob, device: Device) -> Iterator[Candidate]:
         products = points * gather.depth * width / (2 * params.lanes)
         return count * (products + depth * image + width * result) + gather.depth * width * filters
 
+    def least_box_bytes(tile: Tile) -> int:
+        tiling = TiledPass(job, gather, tile, params, device).tiling
+        return tiling.points * prod(tiling.dilation) * params.line * params.itemsize
+
     accurate = tiles(taps, gather.dtype, 1 if for_weights else gather.depth)
-    for tile in sorted(accurate, key=rough_cycles)[:_SHORTLIST]:
+    fitting = [tile for tile in accurate if least_box_bytes(tile) <= _MOST_BOX_BYTES]
+    if not fitting and job.algorithm == "winograd":
+        raise ValueError(
+            f"algorithm 'winograd' cannot serve this problem: with dilation "
+            f"{job.problem.window.dilation} each core would need over {_MOST_BOX_BYTES:,} bytes"
+        )
+    for tile in sorted(fitting, key=rough_cycles)[:_SHORTLIST]:
         if for_weights:
             yield WinogradWeights(job, gather, tile, params, device).candidate()
             continue
