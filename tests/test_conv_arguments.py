@@ -187,3 +187,8 @@ def test_bad_gradient_arguments(arrays):
 def test_operands_on_two_contexts(native, gpu_like, arrays):
     with pytest.raises(ValueError, match="different contexts"):
         clconv.conv(native.array(arrays[0]), gpu_like.array(arrays[1]))
+
+
+def test_an_array_with_no_dtype_attribute_keeps_its_precision():
+    x = np.array([[1, 2**-40]])
+    assert clconv.conv(memoryview(x), [[[1, 1]]]).item() == 1 + 2**-40

@@ -9,6 +9,7 @@ import pytest
 from helpers import small_integers
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from pyopencl.array import to_device
 
 import clconv
 from clconv import reference
@@ -224,3 +225,12 @@ def test_host_memory_is_reused_only_when_no_view_is_left():
     assert not np.may_share_memory(view, other)
     del view
     assert host_empty(operand).ctypes.data == address
+
+
+def test_a_plain_pyopencl_view_among_the_operands(native, rng):
+    small = clconv.GpuContext.from_queue(native.queue, max_memory=2**16)
+    x, w = rng.integers(-3, 4, (1, 20000)), np.float32([[[1, 2, 3]]])
+    backwards = to_device(native.queue, w)[:, :, ::-1].with_queue(None)
+    out = np.empty((1, 19998), np.float32)
+    clconv.conv(x, backwards, out=out, context=small)
+    np.testing.assert_array_equal(out[0], np.convolve(x[0], w[0, 0], "valid"))

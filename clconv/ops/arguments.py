@@ -62,8 +62,8 @@ def floating_type(operands: Iterable[Input]) -> DType | None:
     widest = None
     for operand in operands:
         dtype = getattr(operand, "dtype", None)
-        if dtype is not None and not isinstance(dtype, np.dtype):
-            dtype = np.asarray(operand).dtype
+        if not isinstance(dtype, np.dtype):
+            dtype = None if isinstance(operand, list | tuple | float) else np.asarray(operand).dtype
         if dtype is not None and dtype.kind == "f" and (widest is None or dtype.itemsize > widest):
             widest = dtype.itemsize
     return None if widest is None else FLOAT_TYPES[min(widest // 4, 2)]

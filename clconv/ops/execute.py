@@ -18,6 +18,7 @@ from clconv.runtime.context import GpuContext, J, Planner
 from clconv.runtime.elementwise import assign
 from clconv.runtime.events import events_before, record
 from clconv.runtime.executable import Binding
+from clconv.runtime.transfer import download
 from clconv.runtime.views import may_share_memory
 
 #: To wait for kernels that read this many bytes in place is quicker than to copy them.
@@ -89,8 +90,8 @@ class Call:
         results = [target, *map(host_empty, others)]
         operands = {**job.inputs, **job.outputs}
         arrays = {
-            name: np.asarray(array if isinstance(array, np.ndarray) else array.get())
-            for name, array in (*self._arrays.items(), *zip(job.outputs, results))
+            name: np.asarray(download(self.context, a) if isinstance(a, DeviceArray) else a)
+            for name, a in (*self._arrays.items(), *zip(job.outputs, results))
         }
 
         def run(
