@@ -12,7 +12,6 @@ import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
 from itertools import product
 from pathlib import Path
 from statistics import geometric_mean, median
@@ -21,9 +20,10 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
-from sampled import Arrays, Sample, sample
+from sampled import Sample, sample
 
 import clconv
+from clconv.cli.layer_calls import our_call, torch_call
 from clconv.cli.layers import Layer, load_layers
 from clconv.geometry.conv import PASSES, ConvJob
 from clconv.tuning.choice import conv_plans
@@ -55,15 +55,6 @@ def our_seconds(ctx: clconv.GpuContext, call: Callable[[], object]) -> float:
     return median_seconds(call, lambda: cl.enqueue_marker(ctx.queue), between)
 
 
-def our_call(layer: Layer, job: ConvJob, arrays: Arrays, out: Any) -> Callable[[], object]:
-    first, second, result = PASSES[job.kind]
-    options = {**layer.options, "layout": job.problem.layout.name, "out": out}
-    if job.kind == "forward":
-        return partial(clconv.conv, arrays[first], arrays[second], **options)
-    function = clconv.conv_grad_input if result == "x" else clconv.conv_grad_weight
-    return partial(function, arrays[first], arrays[second], out.shape, **options)
-
-
 class Peer:
     """PyTorch: cuDNN on "cuda", or its CPU kernels in a rehearsal."""
 
@@ -82,14 +73,9 @@ class Peer:
         return tensor.movedim(-1, 1) if layout == "channels_last" else tensor
 
     def seconds(self, layer: Layer, kind: str, tensors: dict[str, Any], tf32: bool) -> float:
-        torch, (x, w, y) = self._torch, (tensors[name] for name in "xwy")
+        torch = self._torch
         torch.backends.cudnn.allow_tf32 = tf32
-        no_padding = [0] * len(layer.size)
-        options = (layer.stride, layer.padding, layer.dilation, False, no_padding, layer.groups)
-        call = partial(torch.ops.aten.convolution, x, w, None, *options)
-        if kind != "forward":
-            wanted = (kind == "grad_input", kind == "grad_weight", False)
-            call = partial(torch.ops.aten.convolution_backward, y, x, w, None, *options, wanted)
+        call = torch_call(torch, layer, kind, tensors)
         if self._device == "cpu":
             return median_seconds(call, time.perf_counter, lambda start, end: end - start)
 
@@ -127,7 +113,7 @@ def layer_rows(
             try:
                 # Zeros, because the pool may hand back an earlier, right, result.
                 out = ctx.zeros(job.problem.shape(PASSES[kind][2]), dtype)
-                row["seconds"] = our_seconds(ctx, our_call(layer, job, ours, out))
+                row["seconds"] = our_seconds(ctx, our_call(layer, job, ours, ctx, out))
                 row["tflops"] = problem.flops / row["seconds"] / 1e12
                 row["plan"] = ctx.executable(job, conv_plans).plan.label
                 row["error"] = samples[kind].error(np.moveaxis(np.asarray(out), axis, 1))

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 import scipy.ndimage
 import scipy.signal
-from alternating import medians, verified
+from comparing import medians, verified
 
 import clconv
 import clconv.ndimage
@@ -29,7 +29,7 @@ def against_scipy(volume, rng, repeats):
             for module in (scipy.ndimage, clconv.ndimage)
         )
         error = verified(label, ours(), peer(), 1e-5)
-        slow, fast = medians([peer, ours], repeats)
+        slow, fast = medians(peer, ours, repeats)
         print(
             f"| {label} | {1e3 * slow:.1f} | {1e3 * fast:.1f} | {slow / fast:.1f}x | {error:.0e} |"
         )
@@ -42,7 +42,7 @@ def against_fft(volume, rng, sides, repeats):
         peer = partial(scipy.signal.fftconvolve, volume, weights, "same")
         ours = partial(clconv.ndimage.convolve, volume, weights, mode="constant")
         verified(f"convolve, {side}", ours(), peer(), 1e-4)
-        slow, fast = medians([peer, ours], repeats)
+        slow, fast = medians(peer, ours, repeats)
         print(
             f"| {side}^{volume.ndim} | {1e3 * slow:.1f} | {1e3 * fast:.1f} | {slow / fast:.2f}x |"
         )

@@ -1,5 +1,8 @@
 """A sample of a layer's results in float64, where all of them would take too long.
 
+`clconv.reference.sampled` serves every option, but makes one value at a time, and each value of a
+weight gradient reads the whole batch. This makes a thousand together, under zero padding only.
+
 Arrays are channels first, and named "x", "w" and "y" whether they are values or gradients.
 """
 

@@ -8,7 +8,7 @@ import copy
 from functools import partial
 
 import torch
-from alternating import medians, verified
+from comparing import medians, verified
 from torch import nn
 
 import clconv
@@ -97,8 +97,8 @@ def main():
             gradient_error(widths, FORMATS[name], x, labels),
         )
         for work, runners, error in zip(("inference", "training step"), (inference, steps), errors):
-            medians(runners, repeats=1)
-            slow, fast = medians(runners, options.repeats)
+            medians(*runners, repeats=1)
+            slow, fast = medians(*runners, options.repeats)
             times = f"{1e3 * slow:.0f} | {1e3 * fast:.0f} | {slow / fast:.2f}x"
             print(f"| {name} | {work} | {times} | {error:.0e} |")
 

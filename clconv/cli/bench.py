@@ -5,13 +5,14 @@ import json
 import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from statistics import geometric_mean
 from typing import Any
 
 from clconv.cli import bench_others
 from clconv.cli.bench_conv import conv_row
 from clconv.cli.bench_others import Row
 from clconv.cli.options import add_device_flags, add_layer_flags, chosen_jobs, open_context
-from clconv.cli.timing import load_torch, mean_ratio
+from clconv.cli.timing import load_torch
 from clconv.progress import track
 from clconv.runtime.context import GpuContext
 from clconv.version import __version__
@@ -109,9 +110,13 @@ def summary(rows: list[Row]) -> str:
         own = [row for row in rows if row["layout"] == layout]
         groups = [[row for row in own if row["pass"] == kind] for kind in passes]
         groups += [own, [row for row in own if row["rank"] == 3]]
-        ratios = [*map(mean_ratio, groups), min(row["ratio"] for row in own)]
+        ratios = [*map(_mean_ratio, groups), min(row["ratio"] for row in own)]
         lines.append([layout, *(f"{ratio:.2f}" if ratio else "-" for ratio in ratios)])
     return _aligned(lines)
+
+
+def _mean_ratio(rows: list[Row]) -> float | None:
+    return geometric_mean(row["ratio"] for row in rows) if rows else None
 
 
 def _aligned(lines: list[list[str]]) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 import clconv
+from clconv.cli.layer_calls import our_call, torch_call
 from clconv.cli.layers import Layer
 from clconv.cli.timing import alternate
 from clconv.geometry.conv import ConvJob
@@ -14,28 +15,9 @@ from clconv.reference.sampled import relative_error, sampled_error
 from clconv.runtime.context import GpuContext
 from clconv.tuning.measure import random_inputs
 
-Arrays = Mapping[str, NDArray[Any]]
 
-
-def our_call(layer: Layer, job: ConvJob, arrays: Any, context: GpuContext) -> Callable[[], Any]:
-    problem = job.problem
-    algorithm = "auto" if job.algorithm == "exact" else job.algorithm
-    options = {
-        **layer.options,
-        "layout": problem.layout.name,
-        "algorithm": algorithm,
-        "context": context,
-    }
-    x, w, y = (arrays.get(name, problem.shape(name)) for name in "xwy")
-    return {
-        "forward": lambda: clconv.conv(x, w, **options),
-        "grad_input": lambda: clconv.conv_grad_input(y, w, x, **options),
-        "grad_weight": lambda: clconv.conv_grad_weight(x, y, w, **options),
-    }[job.kind]
-
-
-def torch_call(
-    torch: Any, layer: Layer, job: ConvJob, arrays: Arrays, device: str = "cpu"
+def _peer_call(
+    torch: Any, layer: Layer, job: ConvJob, arrays: Mapping[str, NDArray[Any]]
 ) -> Callable[[], Any]:
     """The same pass on the same memory layout. It gives a tensor with our order of axes."""
     problem, rank = job.problem, len(layer.size)
@@ -44,35 +26,17 @@ def torch_call(
     lift = rank == 1 and problem.layout.name == "channels_last"
 
     def tensor(name: str) -> Any:
-        dtype = getattr(torch, problem.dtype.name)
-        stored = (
-            torch.from_numpy(arrays[name])
-            if name in arrays
-            else torch.empty(problem.shape(name), dtype=dtype)
-        )
-        stored = stored.to(device)
-        return (
-            stored.unsqueeze(1).permute(0, 3, 1, 2)
-            if lift
-            else stored.permute(batch, channels, *spatial)
-        )
-
-    x, w, y = map(tensor, "xwy")
-    stride, dilation = ((1,) * lift + values for values in (layer.stride, layer.dilation))
-    padding = (0,) * lift + layer.padding
-    options = (stride, padding, dilation, False, (0,) * len(stride), layer.groups)
-    wanted = (job.kind == "grad_input", job.kind == "grad_weight", False)
-    back = problem.layout.join(0, 1, tuple(range(2, rank + 2)))
-
-    def call() -> Any:
-        if job.kind == "forward":
-            result = torch.convolution(x, w, None, *options)
+        if name in arrays:
+            stored = torch.from_numpy(arrays[name])
         else:
-            gradients = torch.ops.aten.convolution_backward(y, x, w, None, *options, wanted)
-            result = gradients[wanted.index(True)]
-        return (result.squeeze(2) if lift else result).permute(back)
+            stored = torch.empty(problem.shape(name), dtype=getattr(torch, problem.dtype.name))
+        if lift:
+            return stored.unsqueeze(1).permute(0, 3, 1, 2)
+        return stored.permute(batch, channels, *spatial)
 
-    return call
+    call = torch_call(torch, layer, job.kind, {name: tensor(name) for name in "xwy"})
+    back = problem.layout.join(0, 1, tuple(range(2, rank + 2)))
+    return lambda: (call().squeeze(2) if lift else call()).permute(back)
 
 
 def conv_row(
@@ -85,7 +49,7 @@ def conv_row(
     error = sampled_error(job, arrays, result, 100)
     right = error <= tolerance(problem.dtype)
     if torch is not None:
-        calls["torch"] = torch_call(torch, layer, job, arrays)
+        calls["torch"] = _peer_call(torch, layer, job, arrays)
         # PyTorch's own rounding in a long weight gradient can pass our tolerance.
         right &= relative_error(result, calls["torch"]().numpy()) <= 10 * tolerance(problem.dtype)
     del result

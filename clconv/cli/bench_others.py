@@ -10,7 +10,7 @@ import numpy as np
 
 import clconv
 from clconv.cli import pool_cases
-from clconv.cli.bench_conv import our_call
+from clconv.cli.layer_calls import our_call
 from clconv.cli.layers import load_layers
 from clconv.cli.timing import alternate
 from clconv.geometry.conv import PASSES

@@ -2,11 +2,11 @@
 
 import os
 import time
-from collections.abc import Callable, Iterable, Mapping
-from statistics import geometric_mean, median
+from collections.abc import Callable, Mapping
+from statistics import median
 from typing import Any
 
-_LEAST_RUNS, _MOST_RUNS = 5, 41
+_MOST_RUNS = 41
 
 
 def load_torch() -> Any:
@@ -21,13 +21,16 @@ def load_torch() -> Any:
 
 
 def alternate(
-    calls: Mapping[str, Callable[[], object]], seconds: float, pause: float = 0.0
+    calls: Mapping[str, Callable[[], object]], seconds: float, pause: float = 0.0, runs: int = 5
 ) -> dict[str, float]:
-    """Each call's median seconds. They take turns, so that all meet the same noise."""
+    """Each call's median seconds. They take turns, so that all meet the same noise.
+
+    There are `runs` turns, and more while `seconds` last. Each call is preceded by `pause`.
+    """
     times: dict[str, list[float]] = {name: [] for name in calls}
     deadline = time.perf_counter() + seconds
-    for run in range(_MOST_RUNS):
-        if run >= _LEAST_RUNS and time.perf_counter() > deadline:
+    for run in range(max(runs, _MOST_RUNS)):
+        if run >= runs and time.perf_counter() > deadline:
             break
         for name, call in calls.items():
             if pause:
@@ -36,8 +39,3 @@ def alternate(
             call()
             times[name].append(time.perf_counter() - start)
     return {name: median(values) for name, values in times.items()}
-
-
-def mean_ratio(rows: Iterable[Mapping[str, Any]]) -> float | None:
-    ratios = [row["ratio"] for row in rows if row.get("ratio")]
-    return geometric_mean(ratios) if ratios else None
