@@ -17,7 +17,7 @@ COLUMNS = "columns"
 
 
 @dataclass(frozen=True)
-class Tile:
+class ColumnTile:
     """A box of images and windows that is one run in the order of y's memory.
 
     For each group, y (filters x `length`) is w (filters x `depth`) times the columns.
@@ -102,7 +102,7 @@ class Tile:
         )
 
 
-def tiles(problem: ConvProblem, most_windows: int, most_images: int) -> list[Tile]:
+def tiles(problem: ConvProblem, most_windows: int, most_images: int) -> list[ColumnTile]:
     """The largest first. Each has at most so many windows, counting all its images."""
     out, batch_last = problem.window.as_3d().out, problem.layout.name == "batch_last"
     if problem.layout.name == "channels_first":
@@ -114,7 +114,7 @@ def tiles(problem: ConvProblem, most_windows: int, most_images: int) -> list[Til
         step = ceil_div(length, ceil_div(length, most))
         cuts.append([range(at, min(at + step, length)) for at in range(0, length, step)])
     return [
-        Tile(problem, box[3], box[:3]) if batch_last else Tile(problem, box[0], box[1:])
+        ColumnTile(problem, box[3], box[:3]) if batch_last else ColumnTile(problem, box[0], box[1:])
         for box in product(*cuts)
     ]
 

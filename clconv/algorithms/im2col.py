@@ -6,7 +6,7 @@ from functools import partial, reduce
 from typing import TypeAlias
 
 from clconv.algorithms import gemm, patches, plain, steps
-from clconv.algorithms.column_tiles import COLUMNS, Tile, cropped, tiles
+from clconv.algorithms.column_tiles import COLUMNS, ColumnTile, cropped, tiles
 from clconv.algorithms.sliding import Slide
 from clconv.geometry.conv import ConvJob
 from clconv.geometry.correlation import correlation, needs_fold
@@ -52,7 +52,7 @@ def candidates(job: ConvJob, device: Device, workspace: int | None = None) -> It
 
 
 def _plan(
-    label: str, job: ConvJob, cut: list[Tile], device: Device,
+    label: str, job: ConvJob, cut: list[ColumnTile], device: Device,
     choose: Callable[[Product], Candidate],
 ) -> Plan:  # fmt: skip
     scratch = {COLUMNS: Operand((cut[0].column_elements,), _column_type(job))}
@@ -70,7 +70,9 @@ def _column_type(job: ConvJob) -> DType:
     return sum_type(job.problem.dtype) if job.kind == "grad_input" else job.problem.dtype
 
 
-def _forward(job: ConvJob, cut: list[Tile], device: Device, scratch: dict[str, Operand]) -> Work:
+def _forward(
+    job: ConvJob, cut: list[ColumnTile], device: Device, scratch: dict[str, Operand]
+) -> Work:
     y = job.problem.tensor("y")
     sums = _sums_for(job, "y", job.bias or job.relu, scratch)
     for tile in cut:
@@ -79,7 +81,9 @@ def _forward(job: ConvJob, cut: list[Tile], device: Device, scratch: dict[str, O
     yield from _finish(job, sums, "y", y, device)
 
 
-def _grad_input(job: ConvJob, cut: list[Tile], device: Device, scratch: dict[str, Operand]) -> Work:
+def _grad_input(
+    job: ConvJob, cut: list[ColumnTile], device: Device, scratch: dict[str, Operand]
+) -> Work:
     problem, real, gather = job.problem, _column_type(job), correlation(job)
     slide = Slide.of(problem.window)
     # Tiles that cut an image meet in some cells, and so must add to them.
@@ -103,7 +107,7 @@ def _grad_input(job: ConvJob, cut: list[Tile], device: Device, scratch: dict[str
 
 
 def _grad_weight(
-    job: ConvJob, cut: list[Tile], device: Device, scratch: dict[str, Operand]
+    job: ConvJob, cut: list[ColumnTile], device: Device, scratch: dict[str, Operand]
 ) -> Work:
     """Each image of a tile adds to a gradient of its own; those are summed at the end."""
     problem, real = job.problem, sum_type(job.problem.dtype)
@@ -120,14 +124,14 @@ def _grad_weight(
     yield steps.sum_parts(sums, parts, target, count, scale, old, device)
 
 
-def _extract(tile: Tile, device: Device) -> Launch:
+def _extract(tile: ColumnTile, device: Device) -> Launch:
     problem = tile.problem
     x, mode = Pointer("x", problem.dtype), PADDING_MODES.index(problem.padding_mode)
     slide = Slide.of(problem.window)
     return patches.extract(tile.unfolding(x, problem.tensor("x"), slide, x.dtype, mode), device)
 
 
-def _forward_product(tile: Tile, buffer: str, dtype: DType) -> Product:
+def _forward_product(tile: ColumnTile, buffer: str, dtype: DType) -> Product:
     problem = tile.problem
     operands = (tile.w("w", problem.dtype), tile.columns(problem.dtype), tile.y(buffer, dtype))
     return _by_rows(Product(problem.group_filters, tile.length, tile.depth, tile.batch, *operands))

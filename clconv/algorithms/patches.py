@@ -28,7 +28,7 @@ class ExtractParams:
 
 
 @dataclass(frozen=True)
-class SumParams:
+class SumCellsParams:
     #: "patch" or "mean_patch"; see kernels/lib/terms.mako.
     term: str
     dtype: str
@@ -163,7 +163,7 @@ def gather(
         dense = pitches.position == 1
         return gather_rows.launch(term, arguments, planes, slide, device, wide, dense)
     lanes = _lanes(unfolding, source.dtype, device)
-    params = SumParams(term, source.dtype.name, target.dtype.name, lanes)
+    params = SumCellsParams(term, source.dtype.name, target.dtype.name, lanes)
     arguments |= {"window": slide, "wraps": int(unfolding.mode == _CIRCULAR)}
     arguments |= {"accumulate": int(accumulate), **_pitch_arguments(unfolding)}
     shape, work = (planes, *slide.size, unfolding.inner), gather_rows.gather_cost(slide)

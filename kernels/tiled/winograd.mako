@@ -11,13 +11,7 @@
 <%namespace name="storage" file="/lib/storage.mako"/>\
 <%namespace name="walks" file="/tiled/lib/walks.mako"/>\
 <%namespace name="results" file="/tiled/lib/results.mako"/>\
-<%!
-from math import prod
-
-def combination(row, suffix):
-    terms = [f"in{i}" if weight == 1 else f"{weight!r}{suffix} * in{i}" for i, weight in enumerate(row) if weight]
-    return " + ".join(terms).replace("+ -", "- ") or "0"
-%>\
+<%! from math import prod %>\
 ${storage.declare_real(p.types.dtype)}
 ${walks.declare(7)}
 ${walks.declare_bounds()}
@@ -62,15 +56,7 @@ ${k.head}
     offsets[lane] = exists ? row * dense.row_pitch + column * dense.column_pitch : -1;
   }
 % for sweep in p.sweeps:
-<%
-  meets_tensor = sweep.axis == 0
-  meets_points = sweep.axis == len(p.points) - 1
-  reads_global = meets_tensor if p.to_points else meets_points
-  writes_global = meets_points if p.to_points else meets_tensor
-  indices = [(f"at{axis}", length) for axis, length in sweep.others]
-  indices.insert(meets_tensor and p.follows_cells, ("lane", p.lanes))
-  step = p.point_step(sweep.axis)
-%>\
+<% indices, step = p.line_digits(sweep), p.point_step(sweep.axis) %>\
 
   local_barrier();
   for (int line = LID_0; line < ${prod(length for _, length in indices)}; line += ITEMS) {
@@ -80,18 +66,18 @@ ${k.head}
     rest /= ${length};
 % endfor
     const int point = ${" + ".join(f"at{axis} * {p.point_step(axis)}" for axis, _ in sweep.others) or 0};
-% if meets_tensor:
+% if sweep.meets_tensor:
     const index_t column = columns[lane];
     Place place = places[lane];
 % for axis, _ in sweep.others:
     place = stepped(place, cells.axes[${axis}], at${axis});
 % endfor
 % endif
-% if meets_points:
+% if p.meets_points(sweep):
     const index_t offset = offsets[lane];
 % endif
 % for i in range(len(sweep.matrix[0])):
-% if not reads_global:
+% if sweep is not p.sweeps[0]:
     const real in${i} = values[(point + ${i * step}) * PITCH + lane];
 % elif p.to_points:
     const real in${i} = cell_value(source, bounds, stepped(place, cells.axes[0], ${i}), column >= 0);
@@ -99,15 +85,15 @@ ${k.head}
     const real in${i} = offset < 0 ? 0 : points[offset + (point + ${i}) * dense.point_pitch];
 % endif
 % endfor
-% if writes_global and p.to_points:
+% if sweep is p.sweeps[-1] and p.to_points:
     if (offset < 0) continue;
-% elif writes_global:
+% elif sweep is p.sweeps[-1]:
     if (column < 0) continue;
     const real shift = ${results.bias_of(p.types, "column")};
 % endif
 % for i, row in enumerate(sweep.matrix):
-    const real out${i} = ${combination(row, "" if p.types.dtype == "float64" else "f")};
-% if not writes_global:
+    const real out${i} = ${p.combination(row)};
+% if sweep is not p.sweeps[-1]:
     values[(point + ${i * step}) * PITCH + lane] = out${i};
 % elif p.to_points:
     points[offset + (point + ${i}) * dense.point_pitch] = out${i};

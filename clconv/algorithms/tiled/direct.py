@@ -5,7 +5,7 @@ from functools import partial
 
 from clconv.algorithms import steps
 from clconv.algorithms.tiled import costs, passes, product, thin
-from clconv.algorithms.tiled.results import Packed, packing_plan
+from clconv.algorithms.tiled.packing import Packed, packing_plan
 from clconv.algorithms.tiled.tiles import TILES
 from clconv.geometry.conv import ConvJob
 from clconv.geometry.correlation import Correlation, correlation

@@ -6,8 +6,9 @@ from itertools import pairwise, product
 from typing import NamedTuple
 
 from clconv.algorithms import steps
+from clconv.algorithms.tiled.packing import Packed
 from clconv.algorithms.tiled.product import Contraction
-from clconv.algorithms.tiled.results import Packed, Result
+from clconv.algorithms.tiled.results import Result
 from clconv.algorithms.tiled.walks import Bounds, Digit, Digits, Place, View, bounds_of
 from clconv.geometry.conv import ConvJob
 from clconv.geometry.correlation import AxisPhase, Correlation, Phase

@@ -13,8 +13,9 @@ from typing import NamedTuple
 from clconv.algorithms import steps
 from clconv.algorithms.steps import Types
 from clconv.algorithms.tiled import costs, passes
+from clconv.algorithms.tiled.packing import Packed, packing_plan
 from clconv.algorithms.tiled.product import LONGEST_RUN
-from clconv.algorithms.tiled.results import PARTS, Packed, Split, group_items, packing_plan
+from clconv.algorithms.tiled.results import PARTS, Split, group_items
 from clconv.algorithms.tiled.walks import Digit, View, launch
 from clconv.geometry.conv import ConvJob
 from clconv.geometry.correlation import Correlation, Phase
@@ -30,7 +31,7 @@ _MAX_TAPS = 8
 
 
 @dataclass(frozen=True)
-class Slide:
+class SlideParams:
     """An item's `cells` cells along `axis`, for `width` channels, read `slots` source values:
     tap i of cell r reads slot ``r * step + i``."""
 
@@ -58,7 +59,7 @@ class Slide:
         return tuple(axis for axis in range(3) if axis != self.axis)
 
 
-def _slide(gather: Correlation, phase: Phase, axis: int, device: Device) -> tuple[Slide, int]:
+def _slide(gather: Correlation, phase: Phase, axis: int, device: Device) -> tuple[SlideParams, int]:
     """Also the spacing of an item's cells: under dilation, only every so many share slots."""
     count, stride = len(phase[axis].taps), gather.source_step[axis]
     gap = phase[axis].shifts.step if count > 1 else 1
@@ -71,10 +72,10 @@ def _slide(gather: Correlation, phase: Phase, axis: int, device: Device) -> tupl
     cells //= 2 if gather.dtype == FLOAT64 else 1
     types, items = Types.of(gather.dtype, gather.target_dtype), group_items(device, 128)
     ragged, repeats = count % taps != 0, gather.mode != 0
-    return Slide(types, items, axis, cells, width, taps, step, ragged, repeats), spacing
+    return SlideParams(types, items, axis, cells, width, taps, step, ragged, repeats), spacing
 
 
-def _lines(gather: Correlation, slide: Slide) -> float:
+def _lines(gather: Correlation, slide: SlideParams) -> float:
     """How many cache lines one load of a warp touches."""
     source = gather.source
     if source.channel_pitch == 1 and source.channels > 1:

@@ -28,6 +28,10 @@ class Sweep(NamedTuple):
     #: The other axes, the fastest first, and their lengths at that time.
     others: tuple[tuple[int, int], ...]
 
+    @property
+    def meets_tensor(self) -> bool:
+        return self.axis == 0
+
 
 @dataclass(frozen=True)
 class TransformParams:
@@ -46,6 +50,25 @@ class TransformParams:
 
     def point_step(self, axis: int) -> int:
         return prod(self.points[axis + 1 :])
+
+    def meets_points(self, sweep: Sweep) -> bool:
+        return sweep.axis == len(self.points) - 1
+
+    def line_digits(self, sweep: Sweep) -> list[tuple[str, int]]:
+        """The C name and the length of each digit of a line's index, the fastest first."""
+        digits = [(f"at{axis}", length) for axis, length in sweep.others]
+        digits.insert(sweep.meets_tensor and self.follows_cells, ("lane", self.lanes))
+        return digits
+
+    def combination(self, row: Sequence[float]) -> str:
+        """The C for one row of a matrix times the values in0, in1 and so on."""
+        suffix = "" if self.types.dtype == "float64" else "f"
+        terms = [
+            f"in{i}" if weight == 1 else f"{weight!r}{suffix} * in{i}"
+            for i, weight in enumerate(row)
+            if weight
+        ]
+        return " + ".join(terms).replace("+ -", "- ") or "0"
 
 
 class Dense(NamedTuple):

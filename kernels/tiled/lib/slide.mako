@@ -1,4 +1,4 @@
-## What the two kernels for thin layers share; `p` is a Slide of algorithms/tiled/thin.py.
+## What the two kernels for thin layers share; `p` is a SlideParams of algorithms/tiled/thin.py.
 <%namespace name="storage" file="/lib/storage.mako"/>
 <%namespace name="padding" file="/lib/padding.mako"/>
 <%namespace name="cells" file="/lib/cells.mako"/>
