@@ -32,7 +32,7 @@ def never_built(dumps):
     templates = {
         path.relative_to(ROOT).as_posix()
         for path in kernels.rglob("*.mako")
-        if "k.head" in path.read_text()
+        if re.search(r"k\.(body_)?head", path.read_text())
     }
     headings = "".join(path.read_text() for path in dumps.glob("*.cl"))
     return sorted(templates - set(re.findall(r"^// Template: (\S+)", headings, re.MULTILINE)))
