@@ -20,8 +20,8 @@ typedef GLOBAL_MEM const ${c_type(p.dtype)} *Cell;
 
 /* `reads` has COLUMNS cells for each of `rows` rows of the window, whose weights are `weights`.
  * A block's worth of cells is fetched from `ahead` on: the loads alone look too scattered for that. */
-INLINE void block(GLOBAL_MEM ${c_type(p.target_dtype)} *restrict target, const index_t cell_pitch, const Cell *reads,
-    GLOBAL_MEM const real *const *weights, const index_t rows, GLOBAL_MEM const real *restrict starts,
+INLINE void block(GLOBAL_MEM ${c_type(p.target_dtype)} *target, const index_t cell_pitch, const Cell *reads,
+    GLOBAL_MEM const real *const *weights, const index_t rows, GLOBAL_MEM const real *starts,
     const index_t channels, const bool relu, Cell ahead)
 {
   for (index_t next = 0; next < channels; next += SPAN) {

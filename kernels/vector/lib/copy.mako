@@ -27,7 +27,7 @@
         return capture(storage.store, target, "to", to, capture(storage.load, source, "from", at))
 %>\
 /* to[i] = from[i * pitch]. A last vector overlaps the one before, which spares a scalar tail. */
-INLINE void ${name}_row(${pointers},
+INLINE void ${name}_row(${pointers.replace("restrict ", "")},
     const index_t count, const index_t pitch)
 {
   if (pitch == 1 && count >= LANES) {
@@ -92,7 +92,7 @@ ${transpose(lanes)}\
 }
 
 /* A box of `channels` channels; extents and pitches are (images, three axes). */
-INLINE void ${name}_box(${pointers},
+INLINE void ${name}_box(${pointers.replace("restrict ", "")},
     const index_t *extent, const index_t *to_pitch, const index_t *from_pitch,
     const index_t channels, const index_t to_channel, const index_t from_channel)
 {
