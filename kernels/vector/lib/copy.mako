@@ -2,16 +2,26 @@
 <%namespace name="storage" file="/lib/storage.mako"/>
 <%namespace name="vectors" file="/lib/vectors.mako"/>
 
+## The lanes that the copies pick from two vectors. Swizzles would do, but crash Oclgrind.
+<%def name="declare_shuffles(dtype, lanes)">\
+#ifdef __clang__
+#define SHUFFLE(a, b, picks) __builtin_shufflevector(a, b, picks)
+#else
+#define SHUFFLE(a, b, picks) shuffle2(a, b, (${"ulong" if dtype == "float64" else "uint"}${lanes})(picks))
+#endif
+#define ALTERNATE ${", ".join(str(2 * lane + (2 * lane >= lanes)) for lane in range(lanes))}
+% for width in (1 << level for level in range(lanes.bit_length() - 1)):
+#define LOW_${width} ${", ".join(str(lane + lanes - width if lane & width else lane) for lane in range(lanes))}
+#define HIGH_${width} ${", ".join(str(lane + lanes if lane & width else lane + width) for lane in range(lanes))}
+% endfor
+</%def>
+
 ## Leaves the transpose of v0 .. in v0 ..: blocks of 1, 2, 4 .. lanes swap between pairs of rows.
 <%def name="transpose(lanes)">\
 % for width in (1 << level for level in range(lanes.bit_length() - 1)):
 % for low in (row for row in range(lanes) if not row & width):
-<%
-    def half(upper):
-        return ", ".join(f"v{low + (lane & width)}.s{lane & ~width | upper:x}" for lane in range(lanes))
-%>\
-        swap = (vec)(${half(0)});
-        v${low + width} = (vec)(${half(width)});
+        swap = SHUFFLE(v${low}, v${low + width}, LOW_${width});
+        v${low + width} = SHUFFLE(v${low}, v${low + width}, HIGH_${width});
         v${low} = swap;
 % endfor
 % endfor
@@ -40,7 +50,7 @@ INLINE void ${name}_row(${pointers.replace("restrict ", "")},
     ROLLED for (index_t next = 0; next < count; next += LANES) {
       const index_t i = MIN(next, count - LANES);
       const vec low = ${load("2 * i")}, high = ${load("2 * i + LANES - 1")};
-      ${vectors.store(target, lanes, "to + i", "(vec)(low.even, high.odd)")};
+      ${vectors.store(target, lanes, "to + i", "SHUFFLE(low, high, ALTERNATE)")};
     }
   } else {
     ROLLED for (index_t i = 0; i < count; i++) ${move("i", "i * pitch")};

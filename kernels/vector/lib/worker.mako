@@ -1,11 +1,13 @@
 ## What every kernel of the vector schedule starts from. Each work-item is a worker: a group of
 ## one, with its own scratch, that draws tasks until none is left.
 <%namespace name="vectors" file="/lib/vectors.mako"/>
+<%namespace name="copy" file="/vector/lib/copy.mako"/>
 <%namespace name="cells" file="/lib/cells.mako"/>
 
 <%def name="declare(p)">\
 ${vectors.declare(p.dtype, p.lanes)}\
 ${cells.declare()}
+${copy.declare_shuffles(p.dtype, p.lanes)}
 #define SWAP(a, b) { const index_t swapped = a; a = b; b = swapped; }
 #ifdef __clang__
 /* Short loops that are vectors already: unrolling them would only lengthen the build. */
