@@ -12,6 +12,7 @@ from clconv.geometry.gemm import Product
 from clconv.geometry.plan import Argument, Candidate, Launch, Plan, Pointer
 
 LABEL = "direct/plain"
+_LAUNCH_SECONDS = 4e-6
 
 
 def seconds(results: int, terms: int, device: Device) -> float:
@@ -24,7 +25,9 @@ def seconds(results: int, terms: int, device: Device) -> float:
 def candidates(job: ConvJob, device: Device) -> Iterator[Candidate]:
     (result,) = job.outputs.values()
     terms = job.problem.flops // 2 // result.size
-    yield Candidate(LABEL, seconds(result.size, terms, device), lambda: plan(job, device))
+    further_launches = prod(map(len, correlation(job).axis_phases)) - 1
+    estimate = seconds(result.size, terms, device) + further_launches * _LAUNCH_SECONDS
+    yield Candidate(LABEL, estimate, lambda: plan(job, device))
 
 
 def plan(job: ConvJob, device: Device) -> Plan:

@@ -16,7 +16,7 @@ from clconv.geometry.layout import dense_pitches
 from clconv.geometry.options import Shape, ceil_div, round_up
 
 
-class Tiling(NamedTuple):
+class TileShape(NamedTuple):
     outputs: Shape
     dilation: Shape
     points: int
@@ -59,11 +59,11 @@ class TiledPass:
         return (self.gather.target.batch, *self.gather.grid)
 
     @cached_property
-    def tiling(self) -> Tiling:
+    def tiling(self) -> TileShape:
         shifts = [phases[0].shifts for phases in self.gather.axis_phases]
         dilation = tuple(axis.step if len(axis) > 1 else 1 for axis in shifts)
         outputs = tuple(axis.outputs for axis in self.tile)
-        return Tiling(outputs, dilation, prod(points_of(self.tile)))
+        return TileShape(outputs, dilation, prod(points_of(self.tile)))
 
     @cached_property
     def units(self) -> Shape:

@@ -25,7 +25,7 @@ GATHER_ROLES = ("image", "filter", "result")
 WEIGHT_ROLES = ("image", "result'", "filter'")
 
 
-class Pass(NamedTuple):
+class AxisPass(NamedTuple):
     """One matrix along one axis. Pitches are of that axis, then of the outer and the inner one."""
 
     matrix: int
@@ -36,7 +36,7 @@ class Pass(NamedTuple):
 
 class Transform(NamedTuple):
     length: int
-    passes: tuple[Pass, ...]
+    passes: tuple[AxisPass, ...]
 
 
 class Program(NamedTuple):
@@ -80,7 +80,7 @@ class WinogradTile(RegisterTile):
             reads = source if axis == order[0] else temp
             writes = target if axis == order[-1] else temp
             passes.append(
-                Pass(
+                AxisPass(
                     self.keys.index((tile[axis], role)),
                     (lengths[outer], lengths[inner]),
                     (reads[axis], reads[outer], reads[inner]),

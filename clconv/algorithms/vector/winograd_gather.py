@@ -106,6 +106,8 @@ class WinogradGather(TiledPass):
         filter_bytes = point_bytes * gather.depth * block
         passing = product_bytes + (2 * filter_bytes + image_bytes) // runs
         footprint = image_bytes + product_bytes + filter_bytes + staged_bytes
+        # A run takes a short piece of each row of the images, and fetching ahead misses it.
+        rereads = min(runs, 3)
 
         row = box[3] * (box[2] if box[3] == self.grid[3] else 1)
         copy = costs.copy(row, block, params.lanes, "channels", unit_axis(gather.target))
@@ -119,7 +121,7 @@ class WinogradGather(TiledPass):
             + tiles * block * self.transform_cycles["result"]
             + prod(box) // row * copy
             + costs.first_touch(result_bytes, written)
-            + costs.traffic(image_bytes, footprint, device)
+            + costs.traffic(rereads * image_bytes, footprint, device)
             + costs.traffic(2 * runs * product_bytes + 2 * result_bytes, passing, device)
         )
         if self.own_filters:

@@ -2,9 +2,10 @@
 <%namespace name="storage" file="/lib/storage.mako"/>
 <%namespace name="vectors" file="/lib/vectors.mako"/>
 
-## The lanes that the copies pick from two vectors. Swizzles would do, but crash Oclgrind.
+## The lanes that the copies pick from two vectors. The built-in is a slow call on PoCL, but the
+## only form whose lanes Oclgrind follows rightly.
 <%def name="declare_shuffles(dtype, lanes)">\
-#ifdef __clang__
+#if defined(__x86_64__) || defined(__aarch64__)
 #define SHUFFLE(a, b, picks) __builtin_shufflevector(a, b, picks)
 #else
 #define SHUFFLE(a, b, picks) shuffle2(a, b, (${"ulong" if dtype == "float64" else "uint"}${lanes})(picks))

@@ -4,7 +4,7 @@
 <%def name="declare(p)">\
 #define LINE ${p.line}
 
-OUT_OF_LINE void run_pass(GLOBAL_MEM real *to, GLOBAL_MEM const real *from, const Pass *pass)
+OUT_OF_LINE void run_pass(GLOBAL_MEM real *to, GLOBAL_MEM const real *from, const AxisPass *pass)
 {
   const index_t in = pass->source[0], out = pass->target[0];
   const index_t outer = pass->counts[0], inner = pass->counts[1];
@@ -47,7 +47,7 @@ INLINE void transform(GLOBAL_MEM real *to, GLOBAL_MEM const real *from, GLOBAL_M
 <%def name="declare_images(p)">\
 /* The offset, in a staged box, of each tile that has an output inside `extent`; returns their
  * number. Under dilation, neighbouring tiles interleave. */
-OUT_OF_LINE index_t list_tiles(GLOBAL_MEM index_t *list, const Tiling *tiling, const index_t *extent,
+OUT_OF_LINE index_t list_tiles(GLOBAL_MEM index_t *list, const TileShape *tiling, const index_t *extent,
     const index_t *pitch)
 {
   index_t count = 0;
