@@ -70,7 +70,10 @@ class Peer:
 
     def upload(self, array: NDArray[Any], layout: str) -> Any:
         tensor = self._torch.from_numpy(array).to(self._device)
-        return tensor.movedim(-1, 1) if layout == "channels_last" else tensor
+        if layout != "channels_last":
+            return tensor
+        # PyTorch has no channels-last format in 1-D, but runs the 2-D one on a height of one.
+        return (tensor.unsqueeze(1) if tensor.ndim == 3 else tensor).movedim(-1, 1)
 
     def seconds(self, layer: Layer, kind: str, tensors: dict[str, Any], tf32: bool) -> float:
         torch = self._torch
