@@ -115,6 +115,16 @@ def test_float16_is_summed_in_float32(ctx):
     assert not y.any()
 
 
+def test_every_float16_value_passes_at_any_address(native):
+    x = np.arange(2**16 + 5).astype(np.uint16).view(np.float16)[None, 3:]
+    for scale in (1, 0.3337):
+        w = np.full((1, 1, 1), scale, np.float16)
+        with np.errstate(all="ignore"):
+            want = (x.astype(np.float32) * w.item()).astype(np.float16)
+        np.testing.assert_array_equal(clconv.conv(x, w, context=native), want)
+    np.testing.assert_array_equal(clconv.max_pool(x, (1,), context=native), x)
+
+
 @pytest.mark.oclgrind
 @pytest.mark.parametrize("mode", ["zeros", "reflect"])
 def test_plain_kernels_fill_and_fold(ctx, rng, mode):

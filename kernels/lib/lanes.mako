@@ -1,6 +1,7 @@
 ## Vectors of any real type, for kernels that compare, move or add cells. `vec` holds values and
 ## `ivec` coordinates or masks of the same width; with one lane they are scalars.
 <%namespace name="storage" file="/lib/storage.mako"/>
+<%namespace name="halves" file="/lib/halves.mako"/>
 <%!
 # For each stored type, the type of a lane and its lowest value.
 LANE = {
@@ -43,10 +44,13 @@ typedef ${whole}${width} ivec;
 
 ## load_<name>(pointer): LANES neighbours at any element's address.
 <%def name="declare_load(name, dtype, lanes, kind='vec')">\
+% if lanes > 1 and dtype == "float16":
+${halves.declare_vectors(lanes)}\
+% endif
 INLINE ${kind} load_${name}(GLOBAL_MEM const ${c_type(dtype)} *from)
 {
 % if lanes > 1 and dtype == "float16":
-  return vload_half${lanes}(0, from);
+  return read_halves(from);
 % elif lanes > 1 and dtype[-2:] in ("32", "64"):
   /* A packed struct is an unaligned access without vloadn, which some runtimes do not inline. */
   typedef struct __attribute__((packed, aligned(4))) { ${kind} value; } unaligned;
@@ -59,10 +63,13 @@ INLINE ${kind} load_${name}(GLOBAL_MEM const ${c_type(dtype)} *from)
 
 ## store_<name>(pointer, value). `widens` says that the stored type is wider than a lane.
 <%def name="declare_store(name, dtype, lanes, kind='vec', widens=False)">\
+% if lanes > 1 and dtype == "float16":
+${halves.declare_vectors(lanes)}\
+% endif
 INLINE void store_${name}(GLOBAL_MEM ${c_type(dtype)} *to, const ${kind} value)
 {
 % if lanes > 1 and dtype == "float16":
-  vstore_half${lanes}(value, 0, to);
+  write_halves(to, value);
 % elif lanes > 1 and dtype[-2:] in ("32", "64") and not widens:
   typedef struct __attribute__((packed, aligned(4))) { ${kind} value; } unaligned;
   ((GLOBAL_MEM unaligned *)to)->value = value;

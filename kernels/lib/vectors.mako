@@ -1,5 +1,6 @@
 ## Explicit vectors of `real`, with loads and stores at any element's address.
 <%namespace name="storage" file="/lib/storage.mako"/>
+<%namespace name="halves" file="/lib/halves.mako"/>
 
 <%def name="declare(dtype, lanes)">\
 ${storage.declare_real(dtype)}\
@@ -9,11 +10,14 @@ typedef ${"double" if dtype == "float64" else "float"}${lanes if lanes > 1 else 
 typedef struct __attribute__((packed, aligned(sizeof(real)))) { vec value; } unaligned_vec;
 #define VEC_AT(pointer) (((GLOBAL_MEM unaligned_vec *)(pointer))->value)
 typedef union { vec all; real lane[LANES]; } vec_lanes;
+% if dtype == "float16" and lanes > 1:
+${halves.declare_vectors(lanes)}\
+% endif
 </%def>
 
 <%def name="load(dtype, lanes, pointer)">\
 % if dtype == "float16":
-vload_half${lanes if lanes > 1 else ""}(0, ${pointer})\
+${f"read_halves({pointer})" if lanes > 1 else f"vload_half(0, {pointer})"}\
 % else:
 VEC_AT(${pointer})\
 % endif
@@ -21,7 +25,7 @@ VEC_AT(${pointer})\
 
 <%def name="store(dtype, lanes, pointer, value)">\
 % if dtype == "float16":
-vstore_half${lanes if lanes > 1 else ""}(${value}, 0, ${pointer})\
+${f"write_halves({pointer}, {value})" if lanes > 1 else f"vstore_half({value}, 0, {pointer})"}\
 % else:
 VEC_AT(${pointer}) = ${value}\
 % endif
