@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import clconv
-from clconv.cli import check, pool_cases
+from clconv.cli import check
 from clconv.cli.main import main
 
 LAYER = {"name": "small", "channels": 18, "filters": 20, "size": [20, 21], "window": 3, "batch": 2}
@@ -26,7 +26,7 @@ def wrong_conv(monkeypatch):
 
 
 def test_check_has_a_row_for_every_operation(rng):
-    checked = {case.function for case in (*check.conv_cases(rng), *pool_cases.check_cases(rng))}
+    checked = {case.function for case in (*check.conv_cases(rng), *check.pool_cases(rng))}
     assert checked == set(clconv.reference.__all__)
 
 

@@ -13,7 +13,8 @@ from pool_checks import OPERATIONS, check, quick
 import clconv
 from clconv import reference
 from clconv.algorithms.pool import pool_plans
-from clconv.cli import pool_cases
+from clconv.cli.bandwidth import bandwidth_rows
+from clconv.cli.check import pool_cases
 from clconv.geometry.device import KNOWN_DEVICES
 from clconv.geometry.layout import LAYOUTS
 from clconv.geometry.pool import pool_job, pool_options
@@ -196,14 +197,14 @@ def test_a_global_pool_fills_the_device(device, layout):
 
 @pytest.mark.slow
 def test_the_rows_of_check(native, rng):
-    for case in pool_cases.check_cases(rng):
+    for case in pool_cases(rng):
         got = getattr(clconv, case.function)(*case.arguments, **case.options, context=native)
         assert_close(got, getattr(reference, case.function)(*case.arguments, **case.options))
 
 
 def test_the_peers_of_bench_give_the_reference(rng, monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
-    for row in pool_cases.bandwidth_rows(rng, (1, 2, 4, 6, 8)):
+    for row in bandwidth_rows(rng, (1, 2, 4, 6, 8)):
         case = row.case
         assert row.peer_name == "NumPy"
         want = getattr(reference, case.function)(*case.arguments, **case.options)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 import clconv
-from clconv.cli import pool_cases
+from clconv.cli.bandwidth import bandwidth_rows
 from clconv.cli.layer_calls import our_call
 from clconv.cli.layers import load_layers
 from clconv.cli.timing import alternate
@@ -46,7 +46,7 @@ def gemm_rows(context: GpuContext, seconds: float) -> Iterator[Row]:
 
 def memory_rows(context: GpuContext, seconds: float) -> Iterator[Row]:
     """GB/s counts the operands and the result once. The copy makes a new array of the larger."""
-    for row in track(pool_cases.bandwidth_rows(np.random.default_rng(0)), "memory"):
+    for row in track(bandwidth_rows(np.random.default_rng(0)), "memory"):
         case = row.case
         ours = partial(
             getattr(clconv, case.function), *case.arguments, **case.options, context=context

@@ -1,6 +1,6 @@
 """The rows of ``clconv check`` and of the bandwidth table of ``clconv bench``."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,12 +13,3 @@ class Case:
     note: str
     arguments: tuple[Any, ...]
     options: Mapping[str, Any] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class BandwidthRow:
-    """A case that is bound by memory, and a peer that gives the same NumPy result."""
-
-    case: Case
-    peer_name: str
-    peer: Callable[[], Any]

@@ -5,15 +5,17 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 import clconv
 from clconv import reference
-from clconv.cli import pool_cases
 from clconv.cli.cases import Case
 from clconv.cli.options import add_device_flags, open_context
 from clconv.errors import GpuArrayException
 from clconv.geometry.job import FLOAT64, tolerance
 from clconv.geometry.layout import LAYOUTS
+from clconv.geometry.options import Shape
+from clconv.geometry.patches import columns_of, neibs_of
 from clconv.reference.sampled import relative_error
 from clconv.runtime.context import GpuContext
 
@@ -57,6 +59,38 @@ def conv_cases(rng: np.random.Generator) -> Iterator[Case]:
     yield Case("gemm", "batched, transposed", (a, b.swapaxes(1, 2)))
 
 
+def pool_cases(rng: np.random.Generator) -> list[Case]:
+    """Small enough for the reference, and large enough for the kernels that real work gets."""
+
+    def draw(shape: Shape) -> NDArray[np.float32]:
+        return rng.standard_normal(shape, np.float32)
+
+    shape = (2, 8, 9, 22, 30)
+    sliding: dict[str, Any] = {"stride": 2, "padding": 1}
+    x, note = draw(shape), "window 3, stride 2, pad 1"
+    dy = draw(reference.max_pool(x, 3, **sliding).shape)
+    columns = draw(columns_of(shape, 3, **sliding).shape)
+    neibs = draw(neibs_of(shape, 3, 1, "wrap_centered").shape)
+    last = {"layout": "channels_last", "ceil_mode": True}
+    return [
+        Case("max_pool", note, (x, 3), sliding),
+        Case("max_pool", "channels last, ceil mode", (x, 2), last),
+        Case("max_pool_grad", note, (x, dy, 3), sliding),
+        Case("max_pool_grad", "all ties", (x.round(), dy, 3), {**sliding, "ties": "all"}),
+        Case("max_pool_grad", "dilated", (x, dy, 2), {**sliding, "dilation": 2}),
+        Case("max_pool_rop", note, (x, draw(shape), 3), sliding),
+        Case("avg_pool", note, (x, 3), {**sliding, "count_include_pad": False}),
+        Case("avg_pool", "global", (x, shape[2:])),
+        Case("avg_pool_grad", note, (dy, shape, 3), sliding),
+        Case("im2col", note, (x, 3), sliding),
+        Case("col2im", note, (columns, shape, 3), sliding),
+        Case("images2neibs", "wrap_centered", (x, 3, 1, "wrap_centered")),
+        Case("images2neibs_grad", "wrap_centered", (neibs, shape, 3, 1, "wrap_centered")),
+        Case("neibs2images", "overlapping", (neibs, 3, shape, "half"), {"neib_step": 1}),
+        Case("eye", "off the diagonal", (37, 50, 3)),
+    ]
+
+
 def _meaning(options: Any) -> dict[str, Any]:
     return {key: value for key, value in options.items() if key != "algorithm"}
 
@@ -83,7 +117,7 @@ def run(args: argparse.Namespace) -> int:
     context, rng = open_context(args), np.random.default_rng(0)
     cases = [
         case
-        for case in (*conv_cases(rng), *pool_cases.check_cases(rng))
+        for case in (*conv_cases(rng), *pool_cases(rng))
         if any(text in f"{case.function} {case.note}" for text in args.only)
     ]
     if not cases:

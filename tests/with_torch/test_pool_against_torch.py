@@ -11,7 +11,7 @@ from torch.nn import functional
 
 import clconv
 from clconv import reference
-from clconv.cli import pool_cases
+from clconv.cli.bandwidth import bandwidth_rows
 from clconv.geometry.layout import LAYOUTS
 
 
@@ -81,7 +81,7 @@ def test_columns_are_unfold_and_fold(ctx, rng, options):
 
 
 def test_the_peers_of_bench_give_the_reference(rng):
-    rows = pool_cases.bandwidth_rows(rng, (1, 2, 4, 6, 8))
+    rows = bandwidth_rows(rng, (1, 2, 4, 6, 8))
     assert rows[0].peer_name == "PyTorch"
     for row in rows:
         want = getattr(reference, row.case.function)(*row.case.arguments, **row.case.options)

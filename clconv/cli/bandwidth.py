@@ -1,6 +1,7 @@
-"""The pooling and patch rows of ``clconv check`` and ``clconv bench``."""
+"""The pooling and patch rows of ``clconv bench``, each with its peer."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import partial
 from math import prod
 from typing import Any
@@ -10,40 +11,22 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from clconv import reference
-from clconv.cli.cases import BandwidthRow, Case
+from clconv.cli.cases import Case
 from clconv.geometry.options import Shape
-from clconv.geometry.patches import columns_of, neibs_of
+from clconv.geometry.patches import columns_of
 
 #: The volumes of the bandwidth table, and its windows with their padding; each has stride 2.
 SHAPE = (2, 64, 32, 56, 56)
 WINDOWS = {2: 0, 3: 1}
 
 
-def check_cases(rng: np.random.Generator) -> list[Case]:
-    """Small enough for the reference, and large enough for the kernels that real work gets."""
-    draw, shape = partial(_draw, rng), (2, 8, 9, 22, 30)
-    sliding: dict[str, Any] = {"stride": 2, "padding": 1}
-    x, note = draw(shape), _note(3, 1)
-    dy = draw(reference.max_pool(x, 3, **sliding).shape)
-    columns = draw(columns_of(shape, 3, **sliding).shape)
-    neibs = draw(neibs_of(shape, 3, 1, "wrap_centered").shape)
-    last = {"layout": "channels_last", "ceil_mode": True}
-    return [
-        Case("max_pool", note, (x, 3), sliding),
-        Case("max_pool", "channels last, ceil mode", (x, 2), last),
-        Case("max_pool_grad", note, (x, dy, 3), sliding),
-        Case("max_pool_grad", "all ties", (x.round(), dy, 3), {**sliding, "ties": "all"}),
-        Case("max_pool_rop", note, (x, draw(shape), 3), sliding),
-        Case("avg_pool", note, (x, 3), {**sliding, "count_include_pad": False}),
-        Case("avg_pool", "global", (x, shape[2:])),
-        Case("avg_pool_grad", note, (dy, shape, 3), sliding),
-        Case("im2col", note, (x, 3), sliding),
-        Case("col2im", note, (columns, shape, 3), sliding),
-        Case("images2neibs", "wrap_centered", (x, 3, 1, "wrap_centered")),
-        Case("images2neibs_grad", "wrap_centered", (neibs, shape, 3, 1, "wrap_centered")),
-        Case("neibs2images", "overlapping", (neibs, 3, shape, "half"), {"neib_step": 1}),
-        Case("eye", "off the diagonal", (37, 50, 3)),
-    ]
+@dataclass(frozen=True)
+class BandwidthRow:
+    """A case that is bound by memory, and a peer that gives the same NumPy result."""
+
+    case: Case
+    peer_name: str
+    peer: Callable[[], Any]
 
 
 def bandwidth_rows(rng: np.random.Generator, shape: Shape = SHAPE) -> list[BandwidthRow]:
