@@ -92,12 +92,14 @@ def test_64_bit_indices(vectors, monkeypatch, limit):
     ctx = clconv.init()
     for operation in ("indices", "grad first", "avg_grad"):
         check(ctx, operation, (2, 5, 9, 21), 3, stride=2, padding=1)
+        check(ctx, operation, (1, 1, 40001), 3, stride=2, padding=1)
         check(ctx, operation, (2, 9, 11, 16), 3, stride=2, padding=1, layout="channels_last")
 
 
 @pytest.mark.oclgrind
 def test_every_template(vectors, gpu_like):
-    check(vectors, "grad first", (1, 4, 5, 9), 3, stride=2, padding=2)
+    check(vectors, "grad first", (1, 4, 5, 9), 3, stride=2, padding=2, dilation=(1, 2))
+    check(vectors, "grad all", (1, 2, 5, 9), 3, stride=2, padding=2, dilation=(1, 2))
     check(vectors, "avg", (1, 2, 3, 13), (3, 13))
     check(vectors, "avg_grad", (1, 2, 3, 13), (3, 13))
     check(gpu_like, "grad first", (1, 2, 3, 4), 3, stride=2, padding=1)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clconv.algorithms import gather_rows, sliding
+from clconv.algorithms import gather_rows, max_grad_sweep, sliding
 from clconv.algorithms.gather_rows import GatherParams, gather_cost
 from clconv.algorithms.sliding import Slide
 from clconv.geometry.device import Device
@@ -89,6 +89,16 @@ def plan(job: PoolJob, device: Device, specialise: bool) -> Plan:
 
 
 def _max_grad(job: PoolJob, pool: _Pool) -> Plan:
+    if pool.specialise and sliding.suits_rows(pool.slide, pool.inner, pool.device):
+        sweep = max_grad_sweep.launch(
+            job.ties, job.dtype, pool.planes, pool.slide, pool.device, pool.wide
+        )
+        if sweep:
+            return Plan("pool/max_grad sweep", (sweep,))
+    return _mark_and_gather(job, pool)
+
+
+def _mark_and_gather(job: PoolJob, pool: _Pool) -> Plan:
     """First marks each window with its maximum, or with where that is."""
     if job.ties == "all":
         fold, target, dtype = "max", "y", job.dtype

@@ -12,7 +12,7 @@
 % if p.term == "first":
 (${mark} == ${cell} ? ${source} : (vec)(0))\
 % elif p.term == "all":
-((${mark} == ${cell}) | (${cell} != ${cell}) ? ${source} : (vec)(0))\
+(((${mark} == ${cell}) | (${cell} != ${cell})) ? ${source} : (vec)(0))\
 % elif p.term == "share":
 ${source} / (${count})\
 % else:

@@ -2,6 +2,7 @@
 ## one, with its own scratch, that draws tasks until none is left.
 <%namespace name="vectors" file="/lib/vectors.mako"/>
 <%namespace name="copy" file="/vector/lib/copy.mako"/>
+<%namespace name="hints" file="/lib/hints.mako"/>
 <%namespace name="cells" file="/lib/cells.mako"/>
 
 <%def name="declare(p)">\
@@ -9,25 +10,7 @@ ${vectors.declare(p.dtype, p.lanes)}\
 ${cells.declare()}
 ${copy.declare_shuffles(p.dtype, p.lanes)}
 #define SWAP(a, b) { const index_t swapped = a; a = b; b = swapped; }
-#ifdef __clang__
-/* Short loops that are vectors already: unrolling them would only lengthen the build. */
-#define ROLLED _Pragma("clang loop unroll(disable) vectorize(disable)")
-#define UNROLL_TWICE _Pragma("clang loop unroll_count(2)")
-#else
-#define ROLLED
-#define UNROLL_TWICE
-#endif
-#if defined(__x86_64__) || defined(__aarch64__)
-/* Keeps a short copy from becoming a call of memcpy. */
-#define KEEP_LOOP __asm__ volatile("")
-/* Keeps a pointer from being worked out again, in each step, from its neighbour. */
-#define OWN_REGISTER(pointer) __asm__("" : "+r"(pointer))
-#define PREFETCH(pointer) __builtin_prefetch((const void *)(size_t)(pointer))
-#else
-#define KEEP_LOOP
-#define PREFETCH(pointer)
-#define OWN_REGISTER(pointer)
-#endif
+${hints.declare()}\
 
 /* The next task, or -1. Each worker draws one blank, and the last blank resets the counter. */
 INLINE index_t draw(GLOBAL_MEM int *ticket, const index_t tasks, const index_t workers)
