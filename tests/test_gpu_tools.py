@@ -1,11 +1,12 @@
 """The tools that judge the GPU kernels can tell right from wrong."""
 
 import runpy
-import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
+import assembler
 import numpy as np
+import ptx
 import pytest
 from candidates import make_job
 from tiled_checks import H100, KINDS, named
@@ -13,9 +14,8 @@ from tiled_checks import H100, KINDS, named
 from clconv.reference.conv import conv_pass
 
 ROOT = Path(__file__).parents[1]
-ptx = SimpleNamespace(**runpy.run_path(str(ROOT / "tools" / "ptx.py")))
 sampled = SimpleNamespace(**runpy.run_path(str(ROOT / "benchmarks" / "sampled.py")))
-CLEAN = ptx.Report(128, 0, 0, 1024, {"fma": 80, "other": 20})
+CLEAN = assembler.Report(128, 0, 0, 1024, {"fma": 80, "other": 20})
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -73,15 +73,12 @@ def test_the_main_loop_is_the_innermost_with_the_multiply_adds():
         ld.shared.f32 %f1, [%r1];
         bra.uni $L_multiply;
     """
-    assert ptx.main_loop(text) == {"lds": 1, "fma": 1, "other": 3}
+    assert assembler.main_loop(text) == {"lds": 1, "fma": 1, "other": 3}
 
 
-@pytest.mark.skipif(
-    not (shutil.which("ptxas") and shutil.which("clang-19") and ptx.LIBCLC.exists()),
-    reason="needs ptxas, clang-19 and libclc-19",
-)
+@pytest.mark.skipif(not assembler.is_installed(), reason="needs ptxas, clang-19 and libclc-19")
 def test_the_assembler_reports_a_planted_stack_frame():
-    report = ptx.assemble("""
+    report = assembler.assemble("""
         kernel void planted(global float *x, int n) {
           float kept[64];
           for (int i = 0; i < n; i++) kept[i] = x[i] * x[n + i];

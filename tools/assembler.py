@@ -1,0 +1,143 @@
+"""Turns a kernel into sm_90 code with clang, libclc and ptxas, and reads what it costs."""
+
+import hashlib
+import json
+import re
+import shutil
+import subprocess
+import tempfile
+from collections import Counter
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from clconv.geometry.options import ceil_div, round_up
+
+LIBCLC = Path("/usr/lib/clc/nvptx64--nvidiacl.bc")
+CLANG = (
+    "clang-19", "-x", "cl", "-cl-std=CL1.2", "-Xclang", "-finclude-default-header",
+    "--target=nvptx64-nvidia-nvcl", "-march=sm_90", "-Xclang", "-mlink-builtin-bitcode",
+    "-Xclang", str(LIBCLC), "-O3", "-S", "-w",
+)  # fmt: skip
+KINDS = {"fma": "fma", "ld.shared": "lds", "st.shared": "sts", "ld.global": "ldg", "div": "div"}
+
+
+class Report(NamedTuple):
+    registers: int
+    spill_bytes: int
+    stack_bytes: int
+    local_bytes: int
+    #: The main loop's PTX instructions, counted by kind.
+    mix: dict[str, int]
+
+    @property
+    def share(self) -> float:
+        return self.mix.get("fma", 0) / max(sum(self.mix.values()), 1)
+
+    def occupancy(self, items: int) -> float:
+        """The share of a multiprocessor's 64 warps that can be resident."""
+        warps = ceil_div(items, 32)
+        by_registers = 4 * (512 // round_up(self.registers, 8)) // warps
+        by_memory = 228 * 1024 // (self.local_bytes + 1024)
+        return min(by_registers, by_memory, 64 // warps, 32) * warps / 64
+
+
+class Block(NamedTuple):
+    mix: Counter[str]
+    #: The blocks that may come next.
+    exits: set[str]
+
+
+def _blocks(ptx: str) -> dict[str, Block]:
+    blocks = {"entry": Block(Counter(), set())}
+    block: Block | None = blocks["entry"]
+    for number, line in enumerate(map(str.strip, ptx.splitlines())):
+        following = None
+        if label := re.match(r"(\$?\w+):", line):
+            following = label[1]
+        elif found := re.match(r"(@!?%\w+\s+)?([a-z][\w.]*)\s*([^;]*);", line):
+            block = block or Block(Counter(), set())
+            name = found[2].replace("rem.", "div.")
+            block.mix[next((KINDS[key] for key in KINDS if name.startswith(key)), "other")] += 1
+            if name.startswith(("bra", "ret")):
+                block.exits.add(found[3])
+                block, following = (block, f"line {number}") if found[1] else (None, None)
+        if following:
+            if block:
+                block.exits.add(following)
+            block = blocks[following] = Block(Counter(), set())
+    return blocks
+
+
+def main_loop(ptx: str) -> dict[str, int]:
+    """The mix of the innermost loop round the looping block with the most multiply-adds."""
+    blocks = _blocks(ptx)
+
+    def cycle(start: str, among: set[str]) -> set[str]:
+        ahead, fresh = set[str](), {start}
+        while fresh := {to for one in fresh for to in blocks[one].exits} & among - ahead:
+            ahead |= fresh
+        loop, fresh = set[str](), {start} & ahead
+        while fresh:
+            loop |= fresh
+            fresh = {one for one in ahead - loop if blocks[one].exits & fresh}
+        return loop
+
+    for hot in sorted(blocks, key=lambda name: -blocks[name].mix["fma"]):
+        loop, inner = set[str](), cycle(hot, set(blocks))
+        while inner:
+            entered = {to for name in blocks.keys() - inner for to in blocks[name].exits}
+            loop, inner = inner, cycle(hot, inner - entered) if entered & inner else set()
+        if loop:
+            return dict(sum((blocks[name].mix for name in loop), Counter[str]()))
+    return {}
+
+
+def is_installed() -> bool:
+    return bool(shutil.which(CLANG[0]) and shutil.which("ptxas") and LIBCLC.exists())
+
+
+def _run(*command: str | Path) -> str:
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode:
+        raise RuntimeError(f"{command[0]} failed:\n{done.stderr}")
+    return done.stdout + done.stderr
+
+
+def assemble(source: str) -> Report:
+    with tempfile.TemporaryDirectory() as folder:
+        code, ptx, cubin = (Path(folder, f"kernel.{end}") for end in ("cl", "ptx", "cubin"))
+        code.write_text(source)
+        _run(*CLANG, code, "-o", ptx)
+        log = _run("ptxas", "-v", "-arch=sm_90", ptx, "-o", cubin)
+        mix = main_loop(ptx.read_text())
+
+    def total(pattern: str, least: int = 1) -> int:
+        found = re.findall(pattern, log)
+        if len(found) < least:
+            raise RuntimeError(f"ptxas did not report {pattern!r}:\n{log}")
+        return sum(map(int, found))
+
+    return Report(
+        total(r"Used (\d+) registers"),
+        total(r"(\d+) bytes spill"),
+        total(r"(\d+) bytes stack frame"),
+        total(r"(\d+) bytes smem", least=0),
+        mix,
+    )
+
+
+@cache
+def _toolchain() -> str:
+    return _run(CLANG[0], "--version") + _run("ptxas", "--version") + Path(__file__).read_text()
+
+
+def cached_report(source: str, folder: Path) -> Report:
+    path = folder / hashlib.sha256((_toolchain() + source).encode()).hexdigest()
+    try:
+        return Report(*json.loads(path.read_text()))
+    except (OSError, ValueError, TypeError):
+        report = assemble(source)
+    folder.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps(report))
+    return report
