@@ -24,7 +24,7 @@ from clconv.geometry.pieces import Line, lines, padded_cells
 from clconv.ndimage import Ints, Modes
 from clconv.ops import conv as eager
 from clconv.ops import filter_passes as passes
-from clconv.ops.arguments import Input, as_array, operation, working_type
+from clconv.ops.arguments import Array, Input, as_array, operation, working_type
 from clconv.ops.filtering import result_type, run_filter
 from clconv.runtime.context import GpuContext, get_default_context
 from clconv.runtime.discovery import find_device
@@ -92,10 +92,10 @@ def conv(
     Chunks of the channel axis are joined; the batch and the spatial axes stay chunked.
     """
     options = conv_options(stride, padding, dilation, groups, flip, padding_mode, layout, algorithm)
-    images, small = _lazy("x", x), {"w": as_array("w", np.array(w))}
+    images, small = _lazy("x", x), {"w": _host_copy("w", w)}
     problem = conv_problem(images.shape, small["w"].shape, options, working_type(dtype, images, w))
     job = eager.conv_job(problem, "forward", options, (images, w), bias is not None, activation)
-    eager.add_bias(job, small, None if bias is None else np.array(bias))
+    eager.add_bias(job, small, None if bias is None else _host_copy("bias", bias))
     order, rank = problem.layout, problem.window.rank
     shape = eager.shape_as_given(problem, "y", images.shape)
     batch_axis, channel_axis, spatial_axes = order.split(tuple(range(rank + 2)))
@@ -129,6 +129,11 @@ def conv(
     return result if result.ndim == len(shape) else result.squeeze(batch_axis)
 
 
+def _host_copy(name: str, value: Input) -> Array:
+    array = as_array(name, value)
+    return np.array(array if isinstance(array, np.ndarray) else array.get())
+
+
 def _conv_chunk(arguments: dict[str, Any], chunk: NDArray[Any]) -> Any:
     return eager.conv(chunk, **arguments, context=worker_context())
 
@@ -139,6 +144,8 @@ def _padded(images: Any, axis: int, line: Line, mode: str, length: int) -> Any:
         pads = [(line.low, line.high) if i == axis else (0, 0) for i in range(images.ndim)]
         images = da.pad(images, pads) if line.low or line.high else images
     else:
+        # Dask's `take` can fail on an axis that has empty chunks.
+        images = images.rechunk({axis: tuple(filter(None, images.chunks[axis]))})
         low, high = (
             [da.take(images, padded_cells(*ends, line.size, mode), axis)] if range(*ends) else []
             for ends in ((-line.low, 0), (line.size, line.size + line.high))

@@ -5,6 +5,7 @@ import signal
 import time
 
 import numpy as np
+import pyopencl.array as cl_array
 import pytest
 
 da = pytest.importorskip("dask.array")
@@ -67,6 +68,21 @@ def test_conv(chunks, padding_mode, layout, options):
 def test_conv_without_a_batch():
     x, w = integers((1, 50)).astype("int8"), [[[1, 2, 3]]]
     assert_lazy_equal(lazy.conv(da.from_array(x, 7), w, stride=2), clconv.conv(x, w, stride=2))
+
+
+def test_conv_of_empty_chunks():
+    x, w = integers((1, 2)), [[[1, 2]]]
+    options = {"padding": 3, "padding_mode": "reflect"}
+    got = lazy.conv(da.from_array(x, (1, (0, 1, 0, 1, 0))), w, **options)
+    assert_lazy_equal(got, clconv.conv(x, w, **options))
+
+
+def test_conv_reads_weights_as_one_call_does(native):
+    x, w, bias = integers((1, 9)), integers((2, 1, 3)), integers(2)
+    on_device = (cl_array.to_device(native.queue, array) for array in (w, bias))
+    assert_lazy_equal(lazy.conv(da.from_array(x, 4), *on_device), clconv.conv(x, w, bias))
+    with pytest.raises(TypeError, match="w has masked cells"):
+        lazy.conv(x, np.ma.masked_equal(w, w.max()))
 
 
 def test_nothing_runs_until_asked():
