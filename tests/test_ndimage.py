@@ -247,6 +247,17 @@ def test_errors(call, error, message):
         call(image_of((4, 4)))
 
 
+def test_an_output_that_cannot_be_filled_is_refused():
+    class Stored:
+        dtype, shape = np.dtype("float32"), (4, 4)
+
+        def __setitem__(self, index, value):
+            pass
+
+    with pytest.raises(TypeError, match="output must be a dtype, a NumPy array or a device array"):
+        ndimage.uniform_filter(image_of((4, 4)), output=Stored())
+
+
 def test_without_float64(native, monkeypatch):
     monkeypatch.setattr(native, "device", replace(native.device, has_double=False))
     agree("uniform_filter", image_of((5, 6), "u2"), counts=2)

@@ -28,6 +28,11 @@ _IMAGES = 4
 
 
 def result_type(source: DType, asked: Any) -> DType:
+    # NumPy would take a Zarr or HDF5 array for its dtype, and nothing would be written to it.
+    if hasattr(asked, "__setitem__"):
+        raise TypeError(
+            f"output must be a dtype, a NumPy array or a device array, got {type(asked).__name__}"
+        )
     dtype: DType = np.dtype(source if asked is None else asked).newbyteorder("=")
     if dtype.kind not in "fiub":
         raise TypeError(f"the output must have a real dtype, got {dtype}")
