@@ -1,9 +1,9 @@
 """Autograd functions. Each one's backward pass is made of the others, so any order works."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, TypeVar, cast
 
-from torch import Tensor, from_numpy
+from torch import Tensor, compiler, from_numpy
 from torch.autograd import Function
 
 from clconv.geometry.conv import PASSES
@@ -16,6 +16,12 @@ from clconv.torch.tensors import dense, in_layout, to_array, to_tensor
 # mypy: allow-untyped-calls
 #: For "x", "w" and "y", the other two: the operands of the pass that makes it.
 _OPERANDS = {result: (first, second) for first, second, result in PASSES.values()}
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def _eager(forward: F) -> F:
+    """Hides a pass from `torch.compile`, which would turn its NumPy calls into PyTorch's."""
+    return cast(F, compiler.disable(forward))
 
 
 class Setting(NamedTuple):
@@ -38,6 +44,7 @@ class ConvPass(Function):
     """
 
     @staticmethod
+    @_eager
     def forward(
         ctx: Any, setting: Setting, result: str, first: Tensor, second: Tensor, bias: Tensor | None
     ) -> Tensor:
@@ -78,6 +85,7 @@ class ChannelSum(Function):
     """The gradient of a bias."""
 
     @staticmethod
+    @_eager
     def forward(ctx: Any, layout: Layout, dy: Tensor) -> Tensor:
         ctx.shape = dy.shape
         w_shape = layout.join(dy.shape[1], 1, (1,) * (dy.ndim - 2))
@@ -90,6 +98,7 @@ class ChannelSum(Function):
 
 class MaxPool(Function):
     @staticmethod
+    @_eager
     def forward(ctx: Any, setting: Setting, x: Tensor, return_indices: bool) -> Any:
         layout = setting.layout
         found = pool.max_pool(
@@ -115,6 +124,7 @@ class AtMaxima(Function):
     """Picks values at the maxima of x, or with `spread` puts them there: adjoint linear maps."""
 
     @staticmethod
+    @_eager
     def forward(ctx: Any, setting: Setting, x: Tensor, values: Tensor, spread: bool) -> Tensor:
         ctx.setting, ctx.spread = setting, spread
         ctx.save_for_backward(x)
@@ -136,6 +146,7 @@ class AvgPool(Function):
     """Average pooling, or with `spread` its adjoint."""
 
     @staticmethod
+    @_eager
     def forward(ctx: Any, setting: Setting, values: Tensor, spread: bool) -> Tensor:
         ctx.setting, ctx.spread = setting, spread
         layout = setting.layout

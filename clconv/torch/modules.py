@@ -120,13 +120,18 @@ def convert(model: M) -> M:
 
     Each layer stays the same object, so parameters, hooks, optimizers and ``state_dict`` keys
     carry on. Left as they were are subclasses, which may compute something else, and layers
-    whose parameters are not CPU tensors of a floating type that the device has.
+    whose parameters are not CPU tensors of a floating type that the device has. Pools stay too if
+    all of the model's parameters are of another type, or not on the CPU.
 
     Args:
         model: Any module, or a single layer. To keep the original, pass a `copy.deepcopy`.
     """
     if not isinstance(model, nn.Module):
         raise TypeError(f"convert: model must be a torch.nn.Module, got {type(model).__name__}")
+    # A pool has no parameters, so the model's tell what it will be given.
+    parameters = list(model.parameters())
+    if parameters and all(map(why_not, parameters)):
+        return model
     for layer in model.modules():
         if type(layer) in _OURS and all(map(_can_serve, layer.parameters())):
             layer.__class__ = _OURS[type(layer)]

@@ -32,13 +32,23 @@ def layout_of(*tensors: Tensor) -> Layout:
     """The memory format of the first tensor whose strides show one."""
     # As in PyTorch, 1-D results are always contiguous.
     for tensor in (tensor for tensor in tensors if tensor.ndim > 3):
-        last = tensor.stride(1) == 1
+        last = _channels_last(tensor)
         if tensor.shape[1] > 1 and not (last and tensor.is_contiguous()):
             return LAYOUTS["channels_last" if last else "channels_first"]
         # One channel lies alike in both formats, but its stride tells which was asked for.
         if last and tensor.shape[2:].numel() > 1:
             return LAYOUTS["channels_last"]
     return LAYOUTS["channels_first"]
+
+
+def _channels_last(tensor: Tensor) -> bool:
+    """As in PyTorch, every axis must be in its place: a caller may `view` any other result."""
+    extent = tensor.shape[1]
+    for axis in (*range(tensor.ndim - 1, 1, -1), 0):
+        if tensor.stride(axis) < extent:
+            return False
+        extent = tensor.stride(axis) * tensor.shape[axis]
+    return tensor.stride(1) == 1
 
 
 def dense(tensor: Tensor, layout: Layout) -> Tensor:

@@ -137,6 +137,25 @@ def test_layers_that_cannot_be_served_stay():
     assert [type(layer) for layer in ours.convert(model)] == before
 
 
+def test_pools_stay_in_a_model_that_cannot_be_served():
+    model = nn.Sequential(nn.Conv2d(1, 1, 1), nn.MaxPool2d(2))
+    assert type(converted(model)[1]) is ours.MaxPool2d
+    assert converted(model.bfloat16())(torch.ones(1, 1, 2, 2).bfloat16()).dtype == torch.bfloat16
+
+
+def test_permuted_images_give_pytorchs_format():
+    image = torch.randn(6, 7, 3).permute(2, 0, 1)
+    for x in (image, image.unsqueeze(0), torch.randn(2, 6, 7, 3).transpose(1, 3)):
+        for layer in (nn.Conv2d(3, 2, 3), nn.MaxPool2d(2)):
+            assert converted(layer)(x).stride() == layer(x).stride()
+
+
+def test_under_torch_compile():
+    model = nn.Sequential(nn.Conv2d(2, 2, 3), nn.ReLU(inplace=True), nn.MaxPool2d(2))
+    x, compiled = torch.randn(2, 2, 6, 7), torch.compile(converted(model), backend="aot_eager")
+    torch.testing.assert_close(results(compiled, x), results(model, x), rtol=0, atol=1e-4)
+
+
 @pytest.mark.parametrize("memory_format", [torch.contiguous_format, torch.channels_last])
 def test_kernels_use_the_tensors_own_memory(native, monkeypatch, memory_format):
     if not native.memory.shares_host or native.device.alignment > 1:
