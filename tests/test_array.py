@@ -12,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import basic_indices
 from numpy.testing import assert_array_equal
+from pyopencl import clmath
 
 import clconv
 from clconv.runtime.elementwise import assign
@@ -191,3 +192,50 @@ def test_refusals_name_their_cause(native, host):
         with pytest.raises(error, match=message):
             attempt()
     same(array, host)
+
+
+@pytest.mark.parametrize("name", ["transposed", "rolled", "reversed", "backwards slice"])
+def test_arrays_made_like_a_view_are_dense(native, host, name):
+    view = VIEWS[name](native.array(host))
+    for made in (cl_array.empty_like(view), cl_array.zeros_like(view)):
+        assert made.flags.forc and made.gpu_context is native
+    same(made, np.zeros(view.shape, "float32"))
+
+
+def test_assigning_a_shape_reshapes_in_place(native, host):
+    array = native.array(host)
+    assert not array.flags.f_contiguous
+    array.shape = -1
+    same(array, host.ravel())
+    assert array.flags.f_contiguous
+    with pytest.raises(ValueError, match="use reshape"):
+        native.array(host).T.shape = (60,)
+
+
+def test_iteration_needs_an_axis(native, host):
+    array = native.array(host)
+    assert_array_equal([row.get() for row in array.T], host.T)
+    with pytest.raises(TypeError, match="no axes"):
+        list(array[0, 0, 0])
+
+
+def test_python_integers_may_be_past_the_type(native):
+    counts = native.array([0, 255], "uint8")
+    same(counts == -1, [False, False])
+    same(counts < 256, [True, True])
+    same(np.less(-(2**70), counts), [True, True])
+    if np.lib.NumpyVersion(np.__version__).major >= 2:
+        same(native.array([2.0]) * 2**70, [2.0**71])
+
+
+def test_extremes_of_integers_build_quietly(native, capfd):
+    counts = native.array([-3, 4], "int8")
+    same(counts.maximum(0).minimum(2), np.array([0, 2], "int8"))
+    assert "warning" not in capfd.readouterr().err
+
+
+def test_pyopencl_functions_refuse_a_view_with_gaps(native, host):
+    view = native.array(host)[:, 1]
+    for attempt in (lambda: cl_array.maximum(view, view), lambda: clmath.sin(view)):
+        with pytest.raises(RuntimeError, match="contiguous"):
+            attempt()

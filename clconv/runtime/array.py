@@ -1,6 +1,6 @@
 """The device array."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -8,6 +8,7 @@ import pyopencl as cl
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 from pyopencl.array import Array
 
+from clconv.geometry.options import Shape
 from clconv.runtime import transfer, ufuncs, views
 from clconv.runtime.elementwise import assign
 
@@ -21,7 +22,7 @@ def _unary(ufunc: np.ufunc) -> Callable[..., Any]:
 
 def _binary(ufunc: np.ufunc, reflected: bool = False, in_place: bool = False) -> Callable[..., Any]:
     def method(self: "GpuArray", other: Any) -> Any:
-        if not isinstance(other, Array) and np.asarray(other).dtype.kind not in "fiubc":
+        if not isinstance(other, Array | int) and np.asarray(other).dtype.kind not in "fiubc":
             return NotImplemented
         operands = [other, self] if reflected else [self, other]
         return ufuncs.apply(self.gpu_context, ufunc, operands, self if in_place else None)
@@ -52,6 +53,20 @@ class GpuArray(Array):
         owner = getattr(self.allocator, "__self__", None)
         assert self.context is not None
         return owner if isinstance(owner, GpuContext) else adopt(self.context, self.queue)
+
+    @property
+    def shape(self) -> Shape:
+        """The length of each axis. Assigning to it reshapes in place, if the strides allow."""
+        return self._shape
+
+    @shape.setter
+    def shape(self, shape: Shape) -> None:
+        if hasattr(self, "_shape"):
+            reshaped = self.reshape(shape)
+            if self.size and reshaped.base_data is not self.base_data:
+                raise ValueError(f"strides {self.strides} cannot take shape {shape}; use reshape")
+            shape, self.strides, self._flags = reshaped.shape, reshaped.strides, None
+        self._shape = shape
 
     @property
     def itemsize(self) -> int:
@@ -161,6 +176,22 @@ class GpuArray(Array):
         assign(self.gpu_context, result, self._on(queue))
         return result
 
+    # For zeros_like and empty_like, PyOpenCL would put a view's strides on a buffer too small.
+
+    def _new_like_me(self, *args: Any, **kwargs: Any) -> Any:
+        return self._made_dense(super()._new_like_me(*args, **kwargs))
+
+    def _new_with_changes(self, data: Any, *args: Any, **kwargs: Any) -> Any:
+        changed = super()._new_with_changes(data, *args, **kwargs)
+        return self._made_dense(changed) if data is None else changed
+
+    @staticmethod
+    def _made_dense(new: Any) -> Any:
+        if new.flags.forc:
+            return new
+        owner = new.queue or new.context
+        return type(new)(owner, new.shape, new.dtype, "C", new.allocator, new.base_data)
+
     def fill(self, value: Any, queue: Any = None, wait_for: Any = None) -> "GpuArray":
         """Sets every cell to `value`, and returns the array."""
         self.setitem(..., value, queue, wait_for)
@@ -186,6 +217,12 @@ class GpuArray(Array):
 
     def __getitem__(self, index: Any) -> "GpuArray":
         return views.sliced(self, index)
+
+    def __iter__(self) -> Iterator["GpuArray"]:
+        # Python's fallback would take an array with no axes for an empty one.
+        if not self.ndim:
+            raise TypeError("an array with no axes cannot be iterated over")
+        return (self[index] for index in range(self.shape[0]))
 
     def transpose(self, *axes: Any) -> "GpuArray":
         """A view with the axes in the given order, by default reversed."""

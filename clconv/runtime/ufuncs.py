@@ -53,6 +53,9 @@ def apply(context: "GpuContext", ufunc: np.ufunc, operands: Sequence[Any], out: 
     operands = [
         one if isinstance(one, Array | int | float) else np.asarray(one) for one in operands
     ]
+    if name in _COMPARISONS:
+        left, right = operands
+        operands = [_comparable(left, right), _comparable(right, left)]
     # NumPy finds the types, and refuses the wrong ones, on arrays that have no cells.
     samples = [one if isinstance(one, int | float) else np.empty(0, one.dtype) for one in operands]
     result_type = ufunc(*samples).dtype
@@ -77,6 +80,15 @@ def apply(context: "GpuContext", ufunc: np.ufunc, operands: Sequence[Any], out: 
     return out
 
 
+def _comparable(operand: Any, other: Any) -> Any:
+    """An int that the other's integer type cannot hold compares as an infinity does."""
+    if isinstance(operand, int) and isinstance(other, Array) and other.dtype.kind in "iu":
+        limits = np.iinfo(other.dtype)
+        if not limits.min <= operand <= limits.max:
+            return np.float32(np.inf if operand > 0 else -np.inf)
+    return operand
+
+
 def _is_integer(sample: Any) -> bool:
     return np.asarray(sample).dtype.kind in "iu"
 
@@ -91,6 +103,9 @@ def _source(context: "GpuContext", operand: Any, dtype: DType) -> Source:
 def _formula(name: str, dtype: DType, sources: Sequence[Source]) -> str:
     if name == "invert" and dtype.kind == "b":
         return "!a"
+    if name in ("maximum", "minimum") and dtype.kind != "f":
+        # The test for NaN would make the compiler print warnings.
+        return "a > b ? a : b" if name == "maximum" else "a < b ? a : b"
     if name == "power" and not isinstance(sources[1], Array) and sources[1] == 2:
         return FORMULAS["square"]
     if name == "power" and dtype.kind != "f":
