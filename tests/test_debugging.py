@@ -13,6 +13,7 @@ import clconv
 from clconv.cli.layers import load_layers
 from clconv.cli.main import main
 from clconv.codegen import render
+from clconv.codegen.report import build_failure
 from clconv.codegen.signature import signature
 from clconv.geometry.device import described
 from clconv.tuning.choice import conv_plans
@@ -145,3 +146,20 @@ def test_dumping_for_another_device_needs_no_driver(tmp_path):
 def test_dump_explains_bad_flags(tmp_path, capsys, flags, message):
     assert main(["dump", "--like", "h100", "-o", str(tmp_path / "out"), *flags.split()]) == 1
     assert message in capsys.readouterr().err and not (tmp_path / "out").exists()
+
+
+def test_a_link_error_names_the_symbol():
+    log = "Error(s) while linking:\nCannot find symbol helper in kernel library\nremark: noise"
+    message = build_failure(render.plain_source("", "k"), log, "a device")
+    assert "symbol helper" in message and "noise" not in message
+
+
+@pytest.mark.parametrize(
+    "template",
+    ["% for i in once:\nint a${i};\n% endfor\nint b;", "int a${next(once)};\n\nint b;"],
+)
+def test_a_template_that_renders_only_once_blames_no_wrong_line(template):
+    source = render.user_template_source(template, "k", {"once": iter([1])})
+    line = source.text.count("\n")
+    message = build_failure(source, f"k.cl:{line}:1: error: a typo", "a device")
+    assert f"k.cl:{line}:1: error: a typo" in message and "<template" not in message

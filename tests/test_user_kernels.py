@@ -147,3 +147,35 @@ def test_the_array_functions(native):
         pygpu.asarray(a, context=clconv.init())
     with pytest.raises(ValueError, match="differ only on axis 0"):
         pygpu.concatenate([a, a[:, :1]])
+
+
+def test_orders_are_spelled_as_in_pygpu(native):
+    for order, strides in [("f", (8, 16)), ("c", (24, 8)), ("A", (24, 8)), (None, (24, 8))]:
+        made = pygpu.zeros((2, 3), order=order, context=native)
+        assert made.strides == strides
+        assert pygpu.asarray(native.zeros((2, 3), "float64"), order=order).strides == strides
+
+
+def test_a_required_group_size_is_used_and_checked(native):
+    source = """KERNEL GROUP_SIZE(3) void sizes(GLOBAL_MEM ga_float *y, ga_float first) {
+      y[LID_0] = LID_0 ? LDIM_0 : first;
+    }"""
+    kernel = GpuKernel.from_template(source, "sizes", [GpuArray, "float32"], {}, native)
+    y = native.zeros(3)
+    # The number rounds down to the largest float32.
+    kernel(y, 3.4028235e38, n=3)
+    assert y.get().tolist() == [np.finfo("float32").max, 3, 3]
+    with pytest.raises(ValueError, match=r"requires groups of \(3, 1, 1\)"):
+        kernel(y, 0, gs=1, ls=2)
+
+
+def test_a_template_may_use_up_an_iterator(native):
+    source = """KERNEL void some(GLOBAL_MEM ga_int *y) {
+    % for index, value in pairs:
+      y[${index}] = GA_WARP_SIZE > 0 ? ${value} : 0;
+    % endfor
+    }"""
+    y = native.zeros(2, "int32")
+    kernel = GpuKernel.from_template(source, "some", [GpuArray], {"pairs": enumerate("57")}, native)
+    kernel(y, gs=1, ls=1)
+    assert y.get().tolist() == [5, 7]

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -36,6 +36,9 @@ class Source:
     #: The text of the origins that are not files.
     originals: Mapping[str, str]
 
+    def after(self, prelude: str) -> "Source":
+        return replace(self, text=prelude + self.text, tagged=lambda: prelude + self.tagged())
+
 
 @cache
 def _lookup(folder: Path, tagged: bool) -> TemplateLookup:
@@ -63,17 +66,15 @@ def template_source(template: str, params: Hashable, signature: Signature) -> So
     return _source(signature.name, body, {})
 
 
-def plain_source(text: str, name: str, prelude: str = "") -> Source:
+def plain_source(text: str, name: str) -> Source:
     """A kernel as written for pygpu. It may use the names that we add to the dialect for itself."""
     label = f"<source of {name}>"
-    prelude += "#define CLUDA_PYGPU_NAMES_ONLY\n"
     code = _INCLUDE.sub("", text)
-    return _source(
-        name, lambda tagged: tag_lines(code, label) if tagged else code, {label: text}, prelude
-    )
+    source = _source(name, lambda tagged: tag_lines(code, label) if tagged else code, {label: text})
+    return source.after("#define CLUDA_PYGPU_NAMES_ONLY\n")
 
 
-def user_template_source(text: str, name: str, params: Any, prelude: str = "") -> Source:
+def user_template_source(text: str, name: str, params: Any) -> Source:
     """A Mako template, which gets `params` as ``p`` and, if that is a mapping, by its keys."""
     label = f"<template of {name}>"
     names = {"c_type": c_type, "p": params, **(params if isinstance(params, Mapping) else {})}
@@ -92,17 +93,15 @@ def user_template_source(text: str, name: str, params: Any, prelude: str = "") -
             line = "" if isinstance(error, NameError) else f", line {RichTraceback().lineno}"
             raise BuildError(f"{label}{line} did not render: {error!r}") from error
 
-    return _source(name, body, {label: text}, prelude)
+    return _source(name, body, {label: text})
 
 
-def _source(
-    name: str, body: Callable[[bool], str], originals: Mapping[str, str], prelude: str = ""
-) -> Source:
+def _source(name: str, body: Callable[[bool], str], originals: Mapping[str, str]) -> Source:
     code, dialect = body(False), header()
     if not _OPTIONAL_NAMES.search(code):
         dialect = dialect.partition(_OPTIONAL_PART)[0] + "#endif\n"
 
     def tagged() -> str:
-        return f"{prelude}{tag_lines(dialect, str(KERNELS / _HEADER))}\n{body(True)}"
+        return f"{tag_lines(dialect, str(KERNELS / _HEADER))}\n{body(True)}"
 
-    return Source(name, f"{prelude}{dialect}\n{code}", tagged, originals)
+    return Source(name, f"{dialect}\n{code}", tagged, originals)

@@ -8,12 +8,15 @@ from pathlib import Path
 
 from clconv.codegen.origins import Origin, origins
 from clconv.codegen.render import Source
+from clconv.errors import BuildError
 from clconv.geometry.plan import Launch
 
 _WIDTH = 100
 #: Lines of the compiler's log and of the template that a report shows.
 _MESSAGES = 4
 _AROUND = 3
+# PoCL's "Error(s) while linking:" only introduces the lines that name the symbols.
+_ERROR = re.compile(r"\berror\b(?!\(s\))|Cannot find symbol", re.IGNORECASE)
 _PLACE = re.compile(r"\S*?:(\d+):(\d+)(?: <Spelling=[^>]*>)?: *")
 
 
@@ -45,9 +48,9 @@ def write(folder: Path, source: Source, comment: str) -> Path:
 def build_failure(source: Source, log: str, device_name: str, hint: str = "") -> str:
     """The compiler's first messages, the template's lines, and where the whole source is."""
     entries = [line.strip() for line in log.splitlines() if line.strip()]
-    errors = [line for line in entries if re.search(r"\berror\b", line, re.IGNORECASE)] or entries
+    errors = [line for line in entries if _ERROR.search(line)] or entries
     report = [f"{source.name} did not build on {device_name}"]
-    tagged, first = source.tagged(), None
+    tagged, first = _tagged(source), None
     # One for each line, since a loop repeats its mistakes.
     messages: dict[object, str] = {}
     for error in errors:
@@ -64,6 +67,15 @@ def build_failure(source: Source, log: str, device_name: str, hint: str = "") ->
     if first:
         report += _excerpt(source, first)
     return "\n".join(filter(None, [*report, hint, _saved(source, log)]))
+
+
+def _tagged(source: Source) -> str:
+    """Nothing if the template renders differently a second time, as it does from an iterator."""
+    try:
+        tagged = source.tagged()
+    except BuildError:
+        return ""
+    return tagged if tagged.count("\n") == source.text.count("\n") else ""
 
 
 def _excerpt(source: Source, origin: Origin) -> list[str]:

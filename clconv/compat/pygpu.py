@@ -75,7 +75,7 @@ def empty(
 ) -> GpuArray:
     """An array whose values are whatever its memory held."""
     _check_class(cls)
-    return _context(context).empty(shape, dtype, order)
+    return _context(context).empty(shape, dtype, _new_order(order))
 
 
 def zeros(
@@ -87,7 +87,7 @@ def zeros(
 ) -> GpuArray:
     """An array of zeros."""
     _check_class(cls)
-    return _context(context).zeros(shape, dtype, order)
+    return _context(context).zeros(shape, dtype, _new_order(order))
 
 
 def array(
@@ -101,12 +101,12 @@ def array(
 ) -> GpuArray:
     """`proto` on the device; with ``copy=False``, `proto` itself if it is there and fits."""
     _check_class(cls)
-    owner, order = _context(context, proto), order or "A"
+    owner, order = _context(context, proto), (order or "A").upper()
     if isinstance(proto, GpuArray):
         result = proto.astype(proto.dtype if dtype is None else dtype, order, copy)
     else:
         # Kernels written for pygpu count on an upload being in C order, whatever the host's is.
-        result = owner.array(proto, dtype, "C" if order in ("A", "K") else order)
+        result = owner.array(proto, dtype, _new_order(order))
     added = (1,) * (ndmin - result.ndim)
     return result.reshape(added + result.shape) if added else result
 
@@ -202,6 +202,12 @@ def _between(whole: GpuArray, edges: Sequence[int], axis: int) -> list[GpuArray]
 
 def _context(context: Context, *operands: Any) -> GpuContext:
     return resolve_context(context, [one for one in operands if isinstance(one, DeviceArray)])
+
+
+def _new_order(order: str | None) -> str:
+    """pygpu takes either case, and makes a new array in C order when any will do."""
+    order = (order or "A").upper()
+    return "C" if order in ("A", "K") else order
 
 
 def _check_class(cls: type | None) -> None:

@@ -75,15 +75,15 @@ class GpuKernel:
         ``c_type(dtype)``, which gives a type's name in C.
         """
 
-        def render(text: str, name: str, prelude: str) -> Source:
-            return user_template_source(text, name, params, prelude)
+        def render(text: str, name: str) -> Source:
+            return user_template_source(text, name, params)
 
         self = object.__new__(cls)
         self._build(render, source, name, types, as_context(context))
         return self
 
     def _build(
-        self, render: Callable[[str, str, str], Source], text: str | bytes, name: str,
+        self, render: Callable[[str, str], Source], text: str | bytes, name: str,
         types: Sequence[Any], context: GpuContext,
     ) -> None:  # fmt: skip
         text = text.decode() if isinstance(text, bytes) else text
@@ -94,10 +94,10 @@ class GpuKernel:
         self._context, self._name = context, name
         device, info = context.queue.device, cl.kernel_work_group_info
         with context.lock, driver_errors(context.device.name):
-            source = render(text, name, "")
+            source = render(text, name)
             # Measuring it costs a build.
             if "GA_WARP_SIZE" in source.text:
-                source = render(text, name, f"#define GA_WARP_SIZE {context.programs.warp_size}\n")
+                source = source.after(f"#define GA_WARP_SIZE {context.programs.warp_size}\n")
             self._kernel = kernel = context.programs.user_kernel(source)
             self._parameters = parameters(kernel, list(types))
             self._takes_shared = kernel.num_args > len(self._parameters)
@@ -105,6 +105,8 @@ class GpuKernel:
             self._local_bytes = int(kernel.get_work_group_info(info.LOCAL_MEM_SIZE, device))
             multiple = kernel.get_work_group_info(info.PREFERRED_WORK_GROUP_SIZE_MULTIPLE, device)
             self._multiple = int(multiple)
+            required: Any = kernel.get_work_group_info(info.COMPILE_WORK_GROUP_SIZE, device)
+            self._required: Shape = tuple(required) if any(required) else ()
         #: The whole program as it was compiled.
         self.source = source.text
 
@@ -169,11 +171,14 @@ class GpuKernel:
         if n is not None:
             if len(groups) > 1 or len(items) > 1:
                 raise ValueError(f"n is for 1-D launches, but gs is {groups} and ls is {items}")
+            items = items or self._required[:1]
             groups, items = self._schedule(integer("n", n, 0), groups, items)
         if not (groups and items):
             raise ValueError("a launch needs n, or both gs and ls")
         if len(groups) != len(items):
             raise ValueError(f"gs {groups} and ls {items} must have the same number of axes")
+        if self._required not in ((), (*items, 1, 1)[:3]):
+            raise ValueError(f"ls is {items}, but the source requires groups of {self._required}")
         most_items = (context.maxlsize0, context.maxlsize1, context.maxlsize2)
         if prod(items) > self.maxlsize or any(map(int.__gt__, items, most_items)):
             raise ValueError(f"ls {items} is past {self.maxlsize} items, or {most_items} by axis")

@@ -132,8 +132,12 @@ def _number(label: str, dtype: DType, value: Any) -> bytes:
             raise TypeError(f"{label} must be a real number, got {type(value).__name__}")
         number, high = float(value), float(np.finfo(dtype).max)
         low = -high
+        # FLT_MAX as people write it is a little past the limit, and rounds to it.
+        with np.errstate(over="ignore"):
+            fits = math.isfinite(dtype.type(number)) or not math.isfinite(number)
     else:
         number, low, high = integer(label, value), np.iinfo(dtype).min, np.iinfo(dtype).max
-    if not low <= number <= high and (dtype.kind != "f" or math.isfinite(number)):
+        fits = low <= number <= high
+    if not fits:
         raise ValueError(f"{label} must be from {low} to {high} as {dtype}, got {number}")
     return bytes(dtype.type(number).tobytes())
