@@ -168,6 +168,12 @@ def test_a_flat_image_stays_flat(dtype, value):
     np.testing.assert_array_equal(ndimage.uniform_filter(image, 7), image)
 
 
+@pytest.mark.parametrize(("dtype", "size"), [("uint8", 131), ("uint8", 1001), ("uint16", 333)])
+def test_flat_rows_keep_their_values_under_a_long_filter(dtype, size):
+    image = np.linspace(0, np.iinfo(dtype).max, 256).astype(dtype)[:, None].repeat(24, 1)
+    np.testing.assert_array_equal(ndimage.uniform_filter(image, (1, size)), image)
+
+
 def test_half_is_summed_in_single_precision():
     image = np.full(4, 60000, "float16")
     np.testing.assert_array_equal(ndimage.uniform_filter(image, 2), image, strict=True)

@@ -75,10 +75,18 @@ def chained(passes: Sequence[Pass], ndim: int, source: DType, result: DType) -> 
     elif not casts_between:
         passes = _merged(passes)
     if result.kind != "f" and source.kind != "f" and not whole:
-        # The cast truncates, so a sum that should be whole must not fall just short.
-        lift = 1 + min(16 * float(np.finfo(working).eps), 0.125 / largest if largest else 0)
+        lift = _lift(passes, working, largest)
         passes = [*passes[:-1], passes[-1]._replace(weights=passes[-1].weights * lift)]
     return Filter(tuple(passes), working, result, casts_between, wraps)
+
+
+def _lift(passes: Sequence[Pass], working: DType, largest: float) -> float:
+    """A factor just over one. The cast truncates, so a sum that should be whole must not fall
+    short, and a longer sum falls further."""
+    count = 1 / largest if largest else 0.0
+    length = sum(step.weights.shape[axis] for step in passes for axis in step.axes)
+    usual = min(16 * float(np.finfo(working).eps), count / 8)
+    return 1 + min(usual * max(length / 64, 1), count / 2)
 
 
 def _limits(dtype: DType) -> tuple[float, float]:
