@@ -228,6 +228,14 @@ def test_python_integers_may_be_past_the_type(native):
         same(native.array([2.0]) * 2**70, [2.0**71])
 
 
+def test_a_mask_is_never_dropped(native):
+    array, masked = native.array([1.0, 2.0]), np.ma.array([3.0, 4.0], mask=[True, False])
+    for use in (native.array, array.__add__, array.set, lambda one: array.setitem(..., one)):
+        with pytest.raises(TypeError, match="masked cells"):
+            use(masked)
+    same(array + np.ma.array([3.0, 4.0]), [4.0, 6.0])
+
+
 def test_extremes_of_integers_build_quietly(native, capfd):
     counts = native.array([-3, 4], "int8")
     same(counts.maximum(0).minimum(2), np.array([0, 2], "int8"))

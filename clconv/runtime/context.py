@@ -30,7 +30,7 @@ from clconv.runtime.executable import Executable, first_executable
 from clconv.runtime.forking import RefusingLock, claim_driver
 from clconv.runtime.memory import Memory
 from clconv.runtime.programs import Programs
-from clconv.runtime.transfer import upload
+from clconv.runtime.transfer import unmasked, upload
 
 J = TypeVar("J", bound=Job)
 #: Gives a job's plans for a device, the best first.
@@ -147,9 +147,7 @@ class GpuContext(PygpuAttributes):
         self, a: ArrayLike | Array, dtype: DTypeLike | None = None, order: str = "C"
     ) -> GpuArray:
         """A dense copy of a host or device array, converted to `dtype` if that is given."""
-        if isinstance(a, np.ma.MaskedArray) and np.ma.is_masked(a):
-            raise TypeError("the array has masked cells; choose their value with .filled()")
-        source = a if isinstance(a, Array) else np.asarray(a)
+        source = a if isinstance(a, Array) else unmasked(a)
         array = self.empty(source.shape, source.dtype if dtype is None else dtype, order)
         if isinstance(source, Array):
             assign(self, array, source)

@@ -23,9 +23,16 @@ def download(context: "GpuContext", source: Array) -> NDArray[Any]:
     return host
 
 
+def unmasked(values: ArrayLike) -> NDArray[Any]:
+    """``numpy.asarray``, which alone would drop a mask without a word."""
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        raise TypeError("the array has masked cells; choose their value with .filled()")
+    return np.asarray(values)
+
+
 def upload(context: "GpuContext", target: Array, values: ArrayLike) -> None:
     """``target[...] = values``, with conversion and broadcasting."""
-    check_real(np.asarray(values).dtype)
+    check_real(unmasked(values).dtype)
     host = np.asarray(values, target.dtype)
     if host.shape == target.shape and target.flags.forc:
         host = np.asarray(host, order=_order(target))

@@ -8,6 +8,7 @@ from pyopencl.array import Array
 
 from clconv.geometry.job import DType
 from clconv.runtime.elementwise import Source, assign, check_real, compute
+from clconv.runtime.transfer import unmasked
 
 if TYPE_CHECKING:
     from clconv.runtime.context import GpuContext
@@ -50,9 +51,7 @@ def apply(context: "GpuContext", ufunc: np.ufunc, operands: Sequence[Any], out: 
     name = ufunc.__name__
     if name not in FORMULAS:
         raise TypeError(f"{name} does not run on device arrays; download them with numpy.asarray")
-    operands = [
-        one if isinstance(one, Array | int | float) else np.asarray(one) for one in operands
-    ]
+    operands = [one if isinstance(one, Array | int | float) else unmasked(one) for one in operands]
     if name in _COMPARISONS:
         left, right = operands
         operands = [_comparable(left, right), _comparable(right, left)]
