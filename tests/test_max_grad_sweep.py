@@ -1,14 +1,16 @@
 """The CPU's one-pass max gradient, at the edges of its vectors, boxes and ring."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
-from pool_checks import awkward, check, quick, specialised
+from pool_checks import awkward, check, quick
 
 import clconv
 from clconv import reference
-from clconv.algorithms import max_grad_sweep
+from clconv.algorithms import max_grad_sweep, sliding
+from clconv.geometry.device import described
 
-vectors = pytest.fixture(specialised, name="vectors")
 TIES = ("first", "all")
 #: With their strides.
 WINDOWS = [
@@ -17,6 +19,16 @@ WINDOWS = [
     ((3, 8, 2), (1, 3, 8)),
     *((2, 2), (3, 1), (1, 2), (2, 3), (5, 2)),
 ]
+
+
+@pytest.fixture(scope="module")
+def vectors():
+    return clconv.init(like=replace(described("avx2"), compute_units=3))
+
+
+@pytest.fixture(autouse=True)
+def small_problems_too(monkeypatch):
+    monkeypatch.setattr(sliding, "SPECIALISE_FROM", 0)
 
 
 def sweeps(ctx, ties, shape, window, dtype="float32", **options):
@@ -49,7 +61,7 @@ def test_other_windows(vectors, ties, geometry):
 @pytest.mark.parametrize("ties", TIES)
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
 @pytest.mark.parametrize("like", ["neon", "avx2", "avx512"])
-def test_types_and_vector_widths(vectors, like, dtype, ties):
+def test_types_and_vector_widths(like, dtype, ties):
     ctx = clconv.init(like=like)
     for shape in ((2, 2, 4, 5, 7), (1, 2, 5, 60, 81), (1, 2, 5, 6, 32)):
         sweeps(ctx, ties, shape, 3, dtype, stride=2, padding=2)
@@ -83,5 +95,6 @@ def test_a_gradient_that_is_not_finite_reaches_only_its_maximum(vectors, rng):
 
 @pytest.mark.oclgrind
 @pytest.mark.parametrize("ties", TIES)
-def test_a_tiny_case(vectors, ties):
-    sweeps(vectors, ties, (1, 2, 3, 4, 9), 3, stride=2, padding=2)
+def test_a_tiny_case(ties):
+    """Four lanes: Oclgrind takes a vector that is built from eight for unset."""
+    sweeps(clconv.init(like="neon"), ties, (2, 9, 3, 4, 9), 3, stride=2, padding=2)

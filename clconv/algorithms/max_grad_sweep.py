@@ -5,21 +5,22 @@ from itertools import accumulate
 from math import prod
 from typing import NamedTuple
 
+import numpy as np
+
 from clconv.algorithms import sliding
 from clconv.algorithms.sliding import Slide
+from clconv.algorithms.vector.workers import Boxes
 from clconv.geometry.device import Device
-from clconv.geometry.job import DType
+from clconv.geometry.job import DType, Operand, sum_type
 from clconv.geometry.options import Shape, ceil_div, round_up
-from clconv.geometry.plan import Argument, Launch, Pointer
+from clconv.geometry.plan import Argument, Launch, Plan, Pointer
 
 #: A result of this many bytes would leave the cache anyway, so it is written past it.
 STREAM_FROM = 2**24
-#: An item's private memory.
-_STORE_BYTES = 256 * 1024
-#: About how many cells of one sheet an item owns, so that its store stays in the cache.
+#: About how many cells of one sheet a box has, so that its store stays in the cache.
 _SHEET_CELLS = 2**12
-#: Items are large, since each clears its store and starts with nothing prefetched.
-_ITEMS_PER_CORE = 16
+#: Boxes are large, since each clears its store and starts with nothing prefetched.
+_BOXES_PER_CORE = 16
 #: The most taps on the first two axes together; all are compiled in.
 _MOST_COLUMN_TAPS = 25
 
@@ -29,7 +30,6 @@ class SweepParams:
     ties: str
     dtype: str
     lanes: int
-    store_vectors: int
     taps: Shape
     stride: Shape
 
@@ -39,16 +39,8 @@ class SweepParams:
         return tuple(map(ceil_div, self.taps, self.stride))
 
 
-class Boxes(NamedTuple):
-    """`counts` boxes of `size` tile a `grid` of (planes, depth, height)."""
-
-    size: Shape
-    counts: Shape
-    grid: Shape
-
-
 class Store(NamedTuple):
-    """An item's private memory, in lanes."""
+    """A worker's scratch, in lanes."""
 
     #: How many windows of a row reach every column, in whole vectors.
     windows: int
@@ -63,23 +55,23 @@ class Store(NamedTuple):
     end: int
 
 
-def launch(
+def plan(
     ties: str, dtype: DType, planes: int, slide: Slide, device: Device, wide: bool
-) -> Launch | None:
-    """None if the window is not one to compile in, or the rows are too long for the store."""
-    lanes, vectors = sliding.row_lanes(dtype, device), _STORE_BYTES // device.vector_bytes
-    params = SweepParams(ties, dtype.name, lanes, vectors, slide.taps, slide.stride)
+) -> Plan | None:
+    """None if the window is not one to compile in, or the rows are too long for the cache."""
+    lanes = sliding.row_lanes(dtype, device)
+    params = SweepParams(ties, dtype.name, lanes, slide.taps, slide.stride)
     if not _compiles_in(params) or slide.dilation != (1, 1, 1) or slide.size[2] <= 2:
         return None
-    lines = _lines_per_box(params, slide)
+    lines = _lines_per_box(params, slide, device.cache_bytes // sliding.lane_bytes(dtype))
     if not lines:
         return None
     depth, height, width = slide.size
-    share = planes * depth * height // (_ITEMS_PER_CORE * device.compute_units)
+    share = planes * depth * height // (_BOXES_PER_CORE * device.compute_units)
     sheets = max(share // lines, 8 * slide.taps[0])
     size = (max(sheets // depth, 1), _even_share(depth, sheets, slide.stride[0]), lines)
-    grid = (planes, depth, height)
-    boxes = Boxes(size, tuple(map(ceil_div, grid, size)), grid)
+    boxes, store = Boxes.of((planes, depth, height), size), _store(params, slide, lines)
+    workers, real = min(boxes.total, device.compute_units), sum_type(dtype)
     whole_vectors = width % lanes == 0 and dtype.itemsize == sliding.lane_bytes(dtype)
     arguments: dict[str, Argument] = {
         "x": Pointer("x", dtype),
@@ -87,10 +79,14 @@ def launch(
         "dx": Pointer("dx", dtype, writes=True),
         "window": slide,
         "boxes": boxes,
-        "store": _store(params, slide, lines),
-        "streams": int(whole_vectors and prod(grid) * width * dtype.itemsize >= STREAM_FROM),
+        "store": store,
+        "scratch": Pointer("scratch", real, writes=True),
+        "ticket": Pointer("ticket", np.dtype(np.int32), writes=True),
+        "streams": int(whole_vectors and prod(boxes.grid) * width * dtype.itemsize >= STREAM_FROM),
     }
-    return Launch("pool/max_grad_sweep", params, arguments, (prod(boxes.counts),), 1, wide)
+    launch = Launch("pool/max_grad_sweep", params, arguments, (workers,), wide=wide)
+    scratch = {"scratch": Operand((workers, store.end), real)}
+    return Plan("pool/max_grad sweep", (launch,), scratch, {"ticket": np.zeros(1, np.int32)})
 
 
 def _compiles_in(params: SweepParams) -> bool:
@@ -102,12 +98,12 @@ def _compiles_in(params: SweepParams) -> bool:
     )
 
 
-def _lines_per_box(params: SweepParams, slide: Slide) -> int:
-    """Zero if too few fit: neighbouring boxes both fold the windows that they share."""
+def _lines_per_box(params: SweepParams, slide: Slide, room: int) -> int:
+    """Zero if too few fit in `room` lanes: neighbouring boxes both fold the windows they share."""
     wanted = max(_SHEET_CELLS // slide.size[2], 8 * slide.taps[1])
     for most in (wanted, wanted // 2, wanted // 4):
         lines = _even_share(slide.size[1], most, slide.stride[1])
-        if _store(params, slide, lines).end <= params.store_vectors * params.lanes:
+        if _store(params, slide, lines).end <= room:
             return lines
     return 0
 
@@ -125,4 +121,5 @@ def _store(params: SweepParams, slide: Slide, lines: int) -> Store:
     sheet = row * (ceil_div(lines - 1, slide.stride[1]) + params.covers[1])
     ranked = sheet + margin if params.ties == "first" else 0
     ring = sheet * params.covers[0] + margin
-    return Store(windows, row, sheet, *accumulate((ranked, ranked, ring, ring), initial=margin))
+    *starts, end = accumulate((ranked, ranked, ring, ring), initial=margin)
+    return Store._make((windows, row, sheet, *starts, round_up(end, 16)))

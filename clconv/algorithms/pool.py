@@ -90,11 +90,11 @@ def plan(job: PoolJob, device: Device, specialise: bool) -> Plan:
 
 def _max_grad(job: PoolJob, pool: _Pool) -> Plan:
     if pool.specialise and sliding.suits_rows(pool.slide, pool.inner, pool.device):
-        sweep = max_grad_sweep.launch(
+        sweep = max_grad_sweep.plan(
             job.ties, job.dtype, pool.planes, pool.slide, pool.device, pool.wide
         )
         if sweep:
-            return Plan("pool/max_grad sweep", (sweep,))
+            return sweep
     return _mark_and_gather(job, pool)
 
 

@@ -59,9 +59,9 @@ INLINE GLOBAL_MEM const stored *fold_columns(const Sweep s, const Store store, c
     const vec line_number${b} = (real)(height${b} - START(u1, 1));
 % endfor
     const index_t row = (u1 - s.first_row) * store.row;
-    real *const marks = s.marks + RING(u0) + row;
+    GLOBAL_MEM real *const marks = s.marks + RING(u0) + row;
 % if p.ties == "first":
-    real *const maxima = s.maxima + row, *const keys = s.keys + row;
+    GLOBAL_MEM real *const maxima = s.maxima + row, *const keys = s.keys + row;
 % endif
 #define CELLS(a, b) peek_cells(x + sheet##a + line##b, i, 1, s.x_length - sheet##a - line##b, careful)
     <%lanes:carefully_unless safe="${f'sheet{p.taps[0] - 1} + line{p.taps[1] - 1}'} + width + LANES <= s.x_length">
@@ -107,7 +107,7 @@ ${fetch_ahead(1)}
       return vector((f"term{tap}" if n >= 0 else f"before{tap}", n % p.lanes) for n in moved)
 %>\
 /* One tap of LANES neighbouring windows. */
-INLINE vec taps_at(const real *row, const int tap)
+INLINE vec taps_at(GLOBAL_MEM const real *row, const int tap)
 {
 % if stride == 2:
   const vec low = AT(row + (tap & ~1)), high = AT(row + (tap & ~1) + LANES);
@@ -125,11 +125,11 @@ INLINE void sum_columns(const Sweep s, const Store store, const Slide window,
     const index_t from = ((plane * window.out[0] + u0) * window.out[1] + u1) * window.out[2];
     const index_t row = (u1 - s.first_row) * store.row;
 % if first:
-    const real *const maxima = s.maxima + row - window.low[2], *const keys = s.keys + row - window.low[2];
+    GLOBAL_MEM const real *const maxima = s.maxima + row - window.low[2], *const keys = s.keys + row - window.low[2];
 % else:
-    const real *const maxima = s.marks + RING(u0) + row - window.low[2];
+    GLOBAL_MEM const real *const maxima = s.marks + RING(u0) + row - window.low[2];
 % endif
-    real *const sums = s.sums + RING(u0) + row;
+    GLOBAL_MEM real *const sums = s.sums + RING(u0) + row;
 % for tap in range(stride, taps):
     vec before${tap} = 0;
 % endfor
@@ -194,7 +194,7 @@ INLINE void gather_sheet(const Sweep s, const Store store, const Slide window,
   index_t last1 = s.lines.begin + window.low[1], tap1 = take(&last1, ${p.stride[1]});
   index_t row = (last1 - s.first_row) * store.row;
 % for a in range(p.covers[0]):
-  const real *const marks${a} = s.marks + RING(last0 - ${a}), *const sums${a} = s.sums + RING(last0 - ${a}) + window.low[2];
+  GLOBAL_MEM const real *const marks${a} = s.marks + RING(last0 - ${a}), *const sums${a} = s.sums + RING(last0 - ${a}) + window.low[2];
 % endfor
   const vec first_number = (real)NUMBER(tap0, 0);
   vec number = first_number + (real)tap1;

@@ -12,14 +12,7 @@ ${copy.declare_shuffles(p.dtype, p.lanes)}
 #define SWAP(a, b) { const index_t swapped = a; a = b; b = swapped; }
 ${hints.declare()}\
 
-/* The next task, or -1. Each worker draws one blank, and the last blank resets the counter. */
-INLINE index_t draw(GLOBAL_MEM int *ticket, const index_t tasks, const index_t workers)
-{
-  const index_t task = atom_add_ig(ticket, 1);
-  if (task == tasks + workers - 1) atom_xchg_ig(ticket, 0);
-  return task < tasks ? task : -1;
-}
-
+${declare_draw()}
 INLINE void zero(GLOBAL_MEM real *to, const index_t count)
 {
   index_t i = 0;
@@ -31,6 +24,16 @@ INLINE void zero(GLOBAL_MEM real *to, const index_t count)
     to[i] = 0;
     KEEP_LOOP;
   }
+}
+</%def>
+
+<%def name="declare_draw()">\
+/* The next task, or -1. Each worker draws one blank, and the last blank resets the counter. */
+INLINE index_t draw(GLOBAL_MEM int *ticket, const index_t tasks, const index_t workers)
+{
+  const index_t task = atom_add_ig(ticket, 1);
+  if (task == tasks + workers - 1) atom_xchg_ig(ticket, 0);
+  return task < tasks ? task : -1;
 }
 </%def>
 
