@@ -36,6 +36,12 @@ def test_shared_memory_on_three_axes(native):
     assert pygpu_script.mirror(pygpu, native) == want.ravel().tolist()
 
 
+def test_an_empty_array_is_an_argument(native):
+    y = native.array([3.0], "float32")
+    GpuKernel(AXPY, "axpy", TYPES, context=native)(0, 2.0, native.empty(0, "float32"), 0, y, n=1)
+    assert y.get().tolist() == [3.0]
+
+
 def test_atomics_of_every_type(native):
     codes = "iIlLfde" if "int64_base_atomics" in native.queue.device.extensions else "iIfe"
     for code, cells in pygpu_script.atomics(pygpu, native, codes).items():

@@ -12,7 +12,7 @@ from clconv.errors import BuildError, UnsupportedException
 from clconv.geometry.device import Device
 from clconv.geometry.job import FLOAT64, Job
 from clconv.geometry.plan import Launch, Plan, Pointer, Real, written
-from clconv.runtime.memory import Memory
+from clconv.runtime.memory import NULL_BUFFER, Memory
 from clconv.runtime.profile import KernelTime, PlanRun, recordings, timed
 from clconv.runtime.programs import Programs
 
@@ -73,7 +73,7 @@ class Step:
             set_bytes(slot, packed)
         for slot, name, offset, itemsize in self._pointers:
             buffer, start = bindings[name]
-            set_arg(slot, buffer)
+            set_arg(slot, NULL_BUFFER if buffer is None else buffer)
             set_bytes(slot + 1, _pack_offset(start // itemsize + offset))
         for slot, name, convert in self._values:
             set_bytes(slot, convert(values[name]).tobytes())

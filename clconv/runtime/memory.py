@@ -1,5 +1,6 @@
 """Device memory: a pool, and buffers that share or copy host arrays."""
 
+import struct
 from typing import Any
 
 import pyopencl as cl
@@ -9,6 +10,8 @@ from pyopencl.tools import ImmediateAllocator, MemoryPool
 from clconv.geometry.device import Device
 from clconv.runtime.describe import is_cpu, is_simulator
 
+#: The kernel argument for an array with no buffer. Older PyOpenCL's set_arg refuses None.
+NULL_BUFFER = struct.pack("P", 0)
 #: Idle blocks are returned to the driver once they pass this share of the device's memory.
 _IDLE_SHARE = 16
 _READ_SHARED = cl.mem_flags.USE_HOST_PTR | cl.mem_flags.READ_ONLY

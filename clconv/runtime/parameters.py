@@ -10,6 +10,7 @@ from pyopencl.array import Array
 
 from clconv.geometry.job import DType
 from clconv.geometry.options import integer
+from clconv.runtime.memory import NULL_BUFFER
 
 #: The types of ``ga_size`` and ``ga_ssize`` arguments; the numbers are pygpu's.
 SIZE, SSIZE = 24, 25
@@ -120,7 +121,7 @@ def _buffer(parameter: Parameter, value: Any, context: cl.Context) -> Any:
     pointee = _C_FLOATS.get(parameter.c_type)
     if pointee and value.dtype.kind == "f" and value.dtype != pointee:
         raise TypeError(f"{parameter.label} must hold {pointee}, got {value.dtype}")
-    return value.base_data
+    return NULL_BUFFER if value.base_data is None else value.base_data
 
 
 def _number(label: str, dtype: DType, value: Any) -> bytes:
