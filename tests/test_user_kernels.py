@@ -36,6 +36,12 @@ def test_shared_memory_on_three_axes(native):
     assert pygpu_script.mirror(pygpu, native) == want.ravel().tolist()
 
 
+def test_types_are_checked_when_a_source_is_built_again(native):
+    GpuKernel(AXPY, "axpy", TYPES, context=native)
+    with pytest.raises(TypeError, match="types lists argument 0"):
+        GpuKernel(AXPY, "axpy", ["float32", *TYPES[1:]], context=clconv.init())
+
+
 def test_an_empty_array_is_an_argument(native):
     y = native.array([3.0], "float32")
     GpuKernel(AXPY, "axpy", TYPES, context=native)(0, 2.0, native.empty(0, "float32"), 0, y, n=1)

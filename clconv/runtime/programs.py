@@ -2,10 +2,10 @@
 
 import os
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import pyopencl as cl
 
@@ -43,9 +43,7 @@ class Programs:
         """A new kernel object, whose parameters can be asked for; its program is built once."""
         program, _ = self._built.get(
             (source.name, source.text),
-            lambda: self._build(
-                source, lambda: f"// GpuKernel {source.name}\n\n", ["-cl-kernel-arg-info"]
-            ),
+            lambda: self._build(source, lambda: f"// GpuKernel {source.name}\n\n", described=True),
         )
         # Not the cached one: a driver counts the last call's `shared` among a kernel's memory.
         return cl.Kernel(program, source.name)
@@ -58,7 +56,7 @@ class Programs:
         return cast(int, kernel.get_work_group_info(query, self._device))
 
     def _build(
-        self, source: Source, heading: Callable[[], str], options: Sequence[str] = ()
+        self, source: Source, heading: Callable[[], str], described: bool = False
     ) -> tuple[cl.Program, cl.Kernel]:
         if folder := os.environ.get("CLCONV_DUMP"):
             try:
@@ -69,22 +67,27 @@ class Programs:
         pocl = is_pocl(self._device)
         if pocl:
             disk_caches.drop_truncated_entries_of(source.name)
-        program = self._program(source, options)
+        program = self._program(source, described)
         if pocl and not program.get_info(cl.program_info.NUM_KERNELS):
             disk_caches.drop_truncated_entries()
-            program = self._program(source, options)
+            program = self._program(source, described)
         names = str(program.get_info(cl.program_info.KERNEL_NAMES)).split(";")
         if source.name not in names:
             listed = ", ".join(filter(None, names)) or "none"
             raise BuildError(f"the source has no kernel named {source.name!r}; it has {listed}")
         return program, disk_caches.despite_damage(lambda: cl.Kernel(program, source.name))
 
-    def _program(self, source: Source, options: Sequence[str]) -> cl.Program:
+    def _program(self, source: Source, described: bool) -> cl.Program:
+        """If `described`, its kernels tell their parameters. A cached binary's would not, so it
+        stays out of PyOpenCL's disk cache."""
+        options = ["-cl-kernel-arg-info"] if described else []
+        cache_dir: Any = False if described else None
+
         def build() -> cl.Program:
             program = cl.Program(self._context, source.text)
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", cl.CompilerWarning)
-                program.build(list(options), [self._device])
+                program.build(options, [self._device], cache_dir)
             return program
 
         try:
