@@ -29,6 +29,7 @@ VIEWS = {
     "squeezed": lambda a: a[:1, :0].squeeze(),
     "reshaped view": lambda a: a[:, ::2].reshape(3, -1),
     "flat transpose": lambda a: a.T.ravel(),
+    "flat column": lambda a: a[1, :, 2].ravel(),
     "fortran reshape": lambda a: a.reshape((12, 5), order="F"),
     "as integers": lambda a: a[1:, ::2].view("int32"),
 }
@@ -184,6 +185,11 @@ def test_refusals_name_their_cause(native, host):
         (ValueError, "at least 0", lambda: native.empty((2, -1))),
         (IndexError, "list", lambda: array[[0, 1]]),
         (TypeError, "numpy.asarray", lambda: np.sin(array)),
+        (TypeError, "takes no axis", lambda: np.any(array, axis=0)),
+        (TypeError, "takes no keepdims", lambda: array.all(keepdims=True)),
+        (TypeError, "CommandQueue", lambda: array.any(0)),
+        (TypeError, "NumPy array, got list", lambda: array.set(host.tolist())),
+        (TypeError, "not both", lambda: array.transpose(0, axes=(0, 1, 2))),
         (TypeError, "real numbers", lambda: array * 1j),
         (TypeError, "real numbers", lambda: native.array([1j])),
         (TypeError, "does not fit", lambda: np.add(array, 1, out=array.view("int32"))),
@@ -210,6 +216,22 @@ def test_assigning_a_shape_reshapes_in_place(native, host):
     assert array.flags.f_contiguous
     with pytest.raises(ValueError, match="use reshape"):
         native.array(host).T.shape = (60,)
+
+
+def test_ravel_is_dense_and_copies_only_if_it_must(native, host):
+    array = native.array(host)
+    for view in (array[1, :, 2], array[0, 0, ::-1], array[..., 0]):
+        assert view.ravel().strides == (4,)
+    assert array.ravel().base_data is array.base_data
+    assert array.T.ravel("F").base_data is array.base_data
+
+
+def test_numpys_and_pyopencls_spellings_reach_the_methods(native, host):
+    array = native.array(host)
+    same(array.transpose(axes=(1, 0, 2)), host.transpose(1, 0, 2))
+    same(np.transpose(array), host.T)
+    same(np.all(array == host), True)
+    same(np.any(array != host), False)
 
 
 def test_iteration_needs_an_axis(native, host):

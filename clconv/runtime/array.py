@@ -121,6 +121,8 @@ class GpuArray(Array):
         return context.array(self.get())
 
     def _check_host(self, host: NDArray[Any]) -> None:
+        if not isinstance(host, np.ndarray | np.generic):
+            raise TypeError(f"the host array must be a NumPy array, got {type(host).__name__}")
         if host.size != self.size or host.dtype != self.dtype:
             raise ValueError(
                 f"the host array must have {self.size} cells of {self.dtype}, "
@@ -129,6 +131,8 @@ class GpuArray(Array):
 
     def _on(self, queue: cl.CommandQueue | None) -> "GpuArray":
         """Work runs on the context's queue, after what is waiting on `queue`."""
+        if not isinstance(queue, cl.CommandQueue | None):
+            raise TypeError(f"queue must be a pyopencl.CommandQueue or None, got {queue!r}")
         return self if queue is None else self.with_queue(queue)
 
     def _scalar(self) -> Any:
@@ -224,9 +228,11 @@ class GpuArray(Array):
             raise TypeError("an array with no axes cannot be iterated over")
         return (self[index] for index in range(self.shape[0]))
 
-    def transpose(self, *axes: Any) -> "GpuArray":
-        """A view with the axes in the given order, by default reversed."""
-        return views.as_numpy_would(self, lambda host: host.transpose(*axes))
+    def transpose(self, *order: Any, axes: Any = None) -> "GpuArray":
+        """A view with the axes in `order`, by default reversed; `axes` is PyOpenCL's keyword."""
+        if order and axes is not None:
+            raise TypeError("transpose takes the axes by position or by keyword, not both")
+        return views.as_numpy_would(self, lambda host: host.transpose(*order or [axes]))
 
     def squeeze(self, axis: Any = None) -> "GpuArray":
         """A view without the axes of length one."""
@@ -244,6 +250,11 @@ class GpuArray(Array):
             return as_view(self, whole, order=order)
         except ValueError:
             return as_view(self.copy(order), whole, order=order)
+
+    def ravel(self, order: Any = "C") -> "GpuArray":
+        """The cells along one dense axis: a view if they already lie so, and else a copy."""
+        flat = self.reshape(self.size, order=order)
+        return flat if flat.flags.c_contiguous else flat.copy()
 
     def map_to_host(self, *args: Any, **kwargs: Any) -> Any:
         """As in PyOpenCL, for dense arrays only."""
@@ -275,20 +286,28 @@ class GpuArray(Array):
         """``selffac * self + otherfac * other``."""
         return self._on(queue) * selffac + other * otherfac
 
-    def any(self, queue: Any = None, wait_for: Any = None) -> Any:
+    def any(self, queue: Any = None, wait_for: Any = None, **options: Any) -> Any:
         """Whether any cell is not zero, as a device array with no axes."""
-        return self._reduced(Array.any, False, queue, wait_for)
+        return self._on(queue)._reduced(Array.any, False, wait_for, options)
 
-    def all(self, queue: Any = None, wait_for: Any = None) -> Any:
+    def all(self, queue: Any = None, wait_for: Any = None, **options: Any) -> Any:
         """Whether no cell is zero, as a device array with no axes."""
-        return self._reduced(Array.all, True, queue, wait_for)
+        return self._on(queue)._reduced(Array.all, True, wait_for, options)
 
-    def _reduced(self, reduce: Callable[..., Any], empty: bool, queue: Any, wait_for: Any) -> Any:
+    def _reduced(
+        self, reduce: Callable[..., Any], empty: bool, wait_for: Any, options: dict[str, Any]
+    ) -> Any:
+        # numpy.any and numpy.all always pass these two.
+        if given := options.keys() - {key for key in ("axis", "out") if options.get(key) is None}:
+            raise TypeError(
+                f"{reduce.__name__} reduces a whole device array, and takes no {min(given)}; "
+                "download it with numpy.asarray"
+            )
         context = self.gpu_context
         if not self.size:
             return context.array(empty)
         self.events.extend(wait_for or ())
-        truths = self.astype(bool, queue=queue).view(np.int8)
+        truths = self.astype(bool).view(np.int8)
         with context.lock:
             return context.array(reduce(truths)).view(bool)
 
