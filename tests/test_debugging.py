@@ -67,6 +67,13 @@ def test_a_plain_source_keeps_its_line_numbers(native):
         clconv.GpuKernel(source, "f", [clconv.GpuArray], native)
 
 
+def test_a_source_that_numbers_its_own_lines_keeps_them(native):
+    source = '#line 6 "mine.cl"\nKERNEL void f(GLOBAL_MEM int *x) {\n  *x = oops;\n}'
+    with pytest.raises(clconv.BuildError, match=r"mine\.cl:7:.*oops") as caught:
+        clconv.GpuKernel(source, "f", [clconv.GpuArray], native)
+    assert " | " not in str(caught.value)
+
+
 @pytest.mark.parametrize(
     ("file", "right", "wrong"),
     [("elementwise/map.mako", "walk.tiles[", "walk.tyles["), ("lib/cells.mako", "/ length", "/ n")],

@@ -18,6 +18,7 @@ _AROUND = 3
 # PoCL's "Error(s) while linking:" only introduces the lines that name the symbols.
 _ERROR = re.compile(r"\berror\b(?!\(s\))|Cannot find symbol", re.IGNORECASE)
 _PLACE = re.compile(r"\S*?:(\d+):(\d+)(?: <Spelling=[^>]*>)?: *")
+_RENUMBERING = re.compile(r"^[ \t]*#[ \t]*(line\b|\d)", re.MULTILINE)
 
 
 def heading(launch: Launch, job: object) -> str:
@@ -70,7 +71,10 @@ def build_failure(source: Source, log: str, device_name: str, hint: str = "") ->
 
 
 def _tagged(source: Source) -> str:
-    """Nothing if the template renders differently a second time, as it does from an iterator."""
+    """Nothing if the compiler's line numbers cannot be traced: the source sets its own, or the
+    template renders differently a second time, as it does from an iterator."""
+    if _RENUMBERING.search(source.text):
+        return ""
     try:
         tagged = source.tagged()
     except BuildError:
