@@ -49,12 +49,15 @@ class GpuContext(PygpuAttributes):
         *,
         like: str | Device | None = None,
         max_memory: int | None = None,
+        tf32: bool = False,
+        autotune: bool = False,
     ) -> "GpuContext":
         """A context on a PyOpenCL queue, or on a new one beside it if that is out of order."""
         if not isinstance(queue, cl.CommandQueue):
             raise TypeError(f"queue must be a pyopencl.CommandQueue, got {queue!r}")
         self = object.__new__(cls)
-        Session.__init__(self, queue, like or os.environ.get("CLCONV_LIKE"), max_memory)
+        like = like or os.environ.get("CLCONV_LIKE")
+        Session.__init__(self, queue, like, max_memory, tf32, autotune)
         _contexts.setdefault(queue.context.int_ptr, self)
         _living.add(self)
         return self
@@ -111,6 +114,8 @@ def init(
     disable_alloc_cache: bool = False,
     like: str | Device | None = None,
     max_memory: int | None = None,
+    tf32: bool = False,
+    autotune: bool = False,
 ) -> GpuContext:
     """Makes a new context. It does not become the default one.
 
@@ -122,6 +127,10 @@ def init(
         like: The name or description of a device to plan for, in place of the actual one; by
             default ``CLCONV_LIKE``.
         max_memory: The bytes of device memory within which a call on host arrays keeps.
+        tf32: Lets tensor cores make float32 products, from operands that are rounded to 11 bits.
+            ``CLCONV_TF32=1`` does the same.
+        autotune: The first call of each problem times its best few plans, and stores the winner.
+            ``CLCONV_AUTOTUNE=1`` does the same.
 
     Raises:
         ValueError: `dev` names none of the devices.
@@ -134,7 +143,9 @@ def init(
         # It has a name because on Intel's runtime a queue does not keep its context valid.
         context = cl.Context([device])
         queue = cl.CommandQueue(context, properties=cl.command_queue_properties.PROFILING_ENABLE)
-    return GpuContext.from_queue(queue, like=like, max_memory=max_memory)
+    return GpuContext.from_queue(
+        queue, like=like, max_memory=max_memory, tf32=tf32, autotune=autotune
+    )
 
 
 def existing_default_context() -> GpuContext | None:
@@ -175,7 +186,7 @@ def planning_for(device: Device, queue: cl.CommandQueue) -> GpuContext:
     for context in list(_living):
         if context.queue == queue and context.device == device:
             return context
-    return GpuContext.from_queue(queue, like=None if device.identity else device)
+    return GpuContext.from_queue(queue, like=None if device.identity else device, tf32=device.tf32)
 
 
 def as_context(context: GpuContext | cl.Context | None) -> GpuContext:

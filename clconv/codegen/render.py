@@ -23,6 +23,11 @@ _ROOTS = ("families", "schedules", "")
 _HEADER = "cluda.h"
 _OPTIONAL_PART = "/* Halves and atomics."
 _OPTIONAL_NAMES = re.compile(r"ga_half|ga_float2half|\b(load|store)_half|atom_")
+#: Further parts of the dialect, each with the names for which a program gets it.
+_EXTRA_HEADERS = {
+    "bfloat.h": re.compile(r"\bv(load|store|storea)_bfloat"),
+    "warp.h": re.compile(r"\bGA_(WARP_STATE|CP_ASYNC|LDMATRIX|MMA_|CVT_TF32)"),
+}
 _IMPORT = re.compile(r'<%\w+[^>]* file="/([^"]+)\.mako"')
 _INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<]cluda\.h[">]', re.MULTILINE)
 
@@ -52,8 +57,12 @@ def _lookup(folder: Path, tagged: bool) -> TemplateLookup:
 
 
 @cache
-def header() -> str:
-    return (KERNELS / _HEADER).read_text()
+def _header(path: Path) -> str:
+    return path.read_text(encoding="utf-8")
+
+
+def _extra_headers(code: str) -> list[Path]:
+    return [KERNELS / name for name, used in _EXTRA_HEADERS.items() if used.search(code)]
 
 
 def template_path(name: str) -> Path:
@@ -61,10 +70,11 @@ def template_path(name: str) -> Path:
 
 
 def source_files(name: str) -> set[Path]:
-    """A template's file, those that it imports, however indirectly, and the dialect's header."""
+    """A template's file, those that it imports, however indirectly, and the dialect's headers."""
     path = template_path(name)
-    imported = map(source_files, _IMPORT.findall(path.read_text(encoding="utf-8")))
-    return {KERNELS / _HEADER, path}.union(*imported)
+    text = path.read_text(encoding="utf-8")
+    imported = map(source_files, _IMPORT.findall(text))
+    return {KERNELS / _HEADER, path, *_extra_headers(text)}.union(*imported)
 
 
 def render(template: str, params: Hashable, signature: Signature) -> str:
@@ -113,11 +123,13 @@ def user_template_source(text: str, name: str, params: Any) -> Source:
 
 
 def _source(name: str, body: Callable[[bool], str], originals: Mapping[str, str]) -> Source:
-    code, dialect = body(False), header()
+    code, dialect = body(False), _header(KERNELS / _HEADER)
     if not _OPTIONAL_NAMES.search(code):
         dialect = dialect.partition(_OPTIONAL_PART)[0] + "#endif\n"
+    headers = {KERNELS / _HEADER: dialect} | {path: _header(path) for path in _extra_headers(code)}
 
     def tagged() -> str:
-        return f"{tag_lines(dialect, str(KERNELS / _HEADER))}\n{body(True)}"
+        parts = [tag_lines(text, str(path)) for path, text in headers.items()]
+        return "\n".join([*parts, body(True)])
 
-    return Source(name, f"{dialect}\n{code}", tagged, originals)
+    return Source(name, "\n".join([*headers.values(), code]), tagged, originals)

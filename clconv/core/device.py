@@ -2,11 +2,15 @@
 
 from dataclasses import dataclass, replace
 
+from clconv.core.elements import FLOAT32, TF32_TOLERANCE, DType, element
+
 GIB = 2**30
 #: The driver takes a few bytes of the 48 KiB that it reports.
 NVIDIA_LOCAL_BYTES = 48 * 1024 - 64
 #: Short of the limit of 255, so that a less thrifty compiler does not spill.
 NVIDIA_REGISTERS = 240
+#: What NVIDIA's tensor cores multiply, from compute capability 8.0 on.
+TENSOR_FORMATS = ("float16", "bfloat16", "tf32")
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,12 @@ class Device:
     unit_flops: float = 2e11
     double_slowdown: int = 32
     bandwidth: float = 3e11
+    #: Tiled schedule: which of "float16", "bfloat16" and "tf32" its tensor cores multiply; and, for
+    #: the cost model, how many times `unit_flops` they reach on 16-bit operands.
+    tensor_formats: tuple[str, ...] = ()
+    tensor_speedup: float = 2.0
+    #: Whether float32 operands may be rounded to TF32 for the tensor cores.
+    tf32: bool = False
 
     @property
     def alignment(self) -> int:
@@ -46,6 +56,21 @@ class Device:
         :meta private:
         """
         return 16 if self.schedule == "tiled" else 1
+
+    def tensor_format(self, dtype: DType) -> str | None:
+        """The format in which tensor cores may take operands of that type, if they may.
+
+        :meta private:
+        """
+        name = "tf32" if dtype == FLOAT32 and self.tf32 else dtype.name
+        return name if name in self.tensor_formats else None
+
+    def tolerance(self, dtype: DType) -> float:
+        """The relative error, in the 2-norm, that a product of that type may have here.
+
+        :meta private:
+        """
+        return TF32_TOLERANCE if self.tensor_format(dtype) == "tf32" else element(dtype).tolerance
 
     def within(self, actual: "Device") -> "Device":
         """This description with each limit cut to what `actual` allows.
@@ -70,11 +95,13 @@ KNOWN_DEVICES = {
             "h100", "tiled", 132, 256, NVIDIA_LOCAL_BYTES, 19 * GIB, 79 * GIB,
             item_registers=NVIDIA_REGISTERS,
             unit_flops=4.5e11, double_slowdown=2, bandwidth=3.3e12,
+            tensor_formats=TENSOR_FORMATS, tensor_speedup=10.0,
         ),
         Device(
             "rtx3060", "tiled", 28, 256, NVIDIA_LOCAL_BYTES, 3 * GIB, 12 * GIB,
             item_registers=NVIDIA_REGISTERS,
             unit_flops=4.5e11, double_slowdown=64, bandwidth=3.6e11,
+            tensor_formats=TENSOR_FORMATS, tensor_speedup=2.0,
         ),
         Device(
             "rx6800", "tiled", 30, 256, 64 * 1024, 13 * GIB, 16 * GIB,

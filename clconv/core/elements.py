@@ -3,12 +3,16 @@
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+import ml_dtypes
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 DType: TypeAlias = np.dtype[Any]
 Floats: TypeAlias = NDArray[np.float64]
 FLOAT16, FLOAT32, FLOAT64 = FLOAT_TYPES = tuple(map(np.dtype, ("float16", "float32", "float64")))
+BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
+#: In place of float32's `tolerance`, where operands are rounded to 11 bits.
+TF32_TOLERANCE = 1e-3
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -98,6 +102,7 @@ _TABLE = {
         _row("uint64", "ga_ulong", "uint64", "ulong", "0"),
         # Not ga_half, which is a struct: vload_half and vstore_half take the plain type.
         _row("float16", "half", "float32", "float", "(-INFINITY)", 2e-3, "half"),
+        _row("bfloat16", "ga_ushort", "float32", "float", "(-INFINITY)", 8e-3, "bfloat"),
         _row("float32", "ga_float", "float32", "float", "(-INFINITY)", 2e-5),
         _row("float64", "ga_double", "float64", "double", "(-INFINITY)", 1e-12),
     )

@@ -1,6 +1,7 @@
 """Options as people type them, turned into plain hashable values."""
 
 import operator
+import os
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, SupportsIndex, TypeAlias
 
@@ -84,3 +85,13 @@ def largest(limit: int, fits: Callable[[int], bool]) -> int:
         middle = (low + high + 1) // 2
         low, high = (middle, high) if fits(middle) else (low, middle - 1)
     return low
+
+
+def switch(name: str, given: bool) -> bool:
+    """Whether an option is on: by its argument, or by ``CLCONV_<NAME>=1``."""
+    if not isinstance(given, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, got {given!r}")
+    variable = f"CLCONV_{name.upper()}"
+    if (text := os.environ.get(variable, "").strip()) not in ("", "0", "1"):
+        raise ValueError(f"{variable} must be 0 or 1, got {text!r}")
+    return bool(given) or text == "1"

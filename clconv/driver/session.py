@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -10,7 +11,7 @@ import pyopencl as cl
 
 from clconv.core.device import Device, described
 from clconv.core.job import Job
-from clconv.core.options import integer
+from clconv.core.options import integer, switch
 from clconv.core.plan import Plan
 from clconv.driver.cache import Cache
 from clconv.driver.describe import describe
@@ -36,6 +37,8 @@ class Session:
     queue: cl.CommandQueue
     cl_context: cl.Context
     max_memory: int | None
+    #: Whether the first call of each problem times its best few plans.
+    autotune: bool
     #: Held, and it may be held twice, by whatever touches the driver.
     lock: AbstractContextManager[Any]
     memory: Memory
@@ -43,8 +46,9 @@ class Session:
     executables: Cache[Executable]
 
     def __init__(
-        self, queue: cl.CommandQueue, like: str | Device | None, max_memory: int | None
-    ) -> None:
+        self, queue: cl.CommandQueue, like: str | Device | None, max_memory: int | None,
+        tf32: bool, autotune: bool,
+    ) -> None:  # fmt: skip
         claim_driver()
         if reason := defect(queue.device):
             raise NoDeviceError(f"{queue.device.name} cannot be used: {reason}")
@@ -55,7 +59,9 @@ class Session:
             queue = cl.CommandQueue(queue.context, queue.device)
         actual = describe(queue.device)
         self.queue, self.cl_context = queue, queue.context
-        self.device = described(like).within(actual) if like else actual
+        device = described(like).within(actual) if like else actual
+        self.device = replace(device, tf32=switch("tf32", tf32) or device.tf32)
+        self.autotune = switch("autotune", autotune)
         self._is_like = bool(like)
         self.max_memory = None if max_memory is None else integer("max_memory", max_memory, 1)
         self.lock = threading.RLock()
