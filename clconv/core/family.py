@@ -50,6 +50,8 @@ class Tuning(NamedTuple):
     is_prepared: Callable[[Any], bool] = lambda job: False
     #: The job that is timed in a job's place. It has the same key, and dense operands.
     timed: Callable[[Any], Job] = lambda job: job
+    #: Whether its results are sums of products, which tensor cores may make in TF32.
+    multiplies: bool = False
 
 
 class Request(NamedTuple):

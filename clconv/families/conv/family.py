@@ -90,6 +90,6 @@ CONV = Family(
     conv_cases,
     _allowed,
     cutter,
-    Tuning(problem_key, _error, lambda job: job.keeps_filters, ConvJob.unfused),
+    Tuning(problem_key, _error, lambda job: job.keeps_filters, ConvJob.unfused, multiplies=True),
     {kind: partial(_requested, kind) for kind in PASSES},
 )

@@ -47,6 +47,6 @@ GEMM = Family(
     [Solver("gemm", job_candidates)],
     _cases,
     cutter=cutter,
-    tuning=Tuning(_key, _error),
+    tuning=Tuning(_key, _error, multiplies=True),
     passes={"gemm": _requested},
 )
