@@ -9,7 +9,7 @@ import pytest
 
 DATA = Path(__file__).parent / "data"
 CASES = DATA / "theano-cases"
-TOLERANCE = {"float16": 2e-3, "float32": 2e-5, "float64": 1e-12}
+TOLERANCE = {"float16": 2e-3, "bfloat16": 8e-3, "float32": 2e-5, "float64": 1e-12}
 
 
 def theano_cases(*ops):
@@ -32,6 +32,8 @@ def assert_close(got, want, dtype=None):
     got = np.asarray(got)
     assert got.shape == want.shape
     tolerance = TOLERANCE[np.dtype(dtype or got.dtype).name]
+    # NumPy's assertions do not know bfloat16.
+    got, want = (one.astype("f4") if one.dtype.name == "bfloat16" else one for one in (got, want))
     scale = np.abs(want).max(initial=0) or 1
     np.testing.assert_allclose(got, want, rtol=0, atol=tolerance * scale)
 

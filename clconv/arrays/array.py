@@ -11,6 +11,7 @@ from pyopencl.array import Array
 from clconv.arrays import creation, functions, transfer, ufuncs, views
 from clconv.arrays.elementwise import assign
 from clconv.arrays.reductions import reduce
+from clconv.core.elements import kind_of
 from clconv.core.options import Shape
 from clconv.driver.session import Session
 
@@ -23,7 +24,7 @@ def _unary(ufunc: np.ufunc) -> Callable[..., Any]:
 
 def _binary(ufunc: np.ufunc, reflected: bool = False, in_place: bool = False) -> Callable[..., Any]:
     def method(self: "GpuArray", other: Any) -> Any:
-        if not isinstance(other, Array | int) and np.asarray(other).dtype.kind not in "fiubc":
+        if not isinstance(other, Array | int) and kind_of(np.asarray(other).dtype) not in "fiubc":
             return NotImplemented
         operands = [other, self] if reflected else [self, other]
         return self._apply(ufunc, operands, self if in_place else None)

@@ -13,7 +13,7 @@ from clconv.arrays import padding, ufuncs, views
 from clconv.arrays.creation import check_real, empty
 from clconv.arrays.elementwise import Source, as_bits, assign, compute
 from clconv.arrays.transfer import copy_of, upload
-from clconv.core.elements import DType, element
+from clconv.core.elements import DType, element, is_float
 from clconv.core.options import Shape
 from clconv.driver.session import Session
 from clconv.errors import UnsupportedException
@@ -136,7 +136,7 @@ class _Functions:
         result = out if is_direct else self._empty(_broadcast(*operands), dtype)
         sources = [ufuncs.as_source(self._session, one, dtype) for one in operands]
         if len(sources) == 3:
-            formula = _CLIP_FLOATS if dtype.kind == "f" else _CLIP_INTEGERS
+            formula = _CLIP_FLOATS if is_float(dtype) else _CLIP_INTEGERS
         else:
             name = "maximum" if low is not None else "minimum" if high is not None else "positive"
             formula = ufuncs.formula(name, dtype, sources)

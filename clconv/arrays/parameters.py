@@ -8,7 +8,7 @@ import numpy as np
 import pyopencl as cl
 from pyopencl.array import Array
 
-from clconv.core.elements import DType
+from clconv.core.elements import DType, is_float, is_real
 from clconv.core.options import integer
 from clconv.driver.quirks.pyopencl import NULL_BUFFER
 
@@ -88,7 +88,7 @@ def _agrees(dtype: DType | None, c_type: str, space: str) -> bool:
     if c_type in _C_FLOATS:
         return dtype == _C_FLOATS[c_type]
     if size := _C_INTEGER_BYTES.get(c_type.removeprefix("u")):
-        return dtype.kind != "f" and dtype.itemsize == size
+        return not is_float(dtype) and dtype.itemsize == size
     return space == "private"
 
 
@@ -119,7 +119,7 @@ def _buffer(parameter: Parameter, value: Any, context: cl.Context) -> Any:
     if value.context != context:
         raise ValueError(f"{parameter.label} is on another context than the kernel")
     pointee = _C_FLOATS.get(parameter.c_type)
-    if pointee and value.dtype.kind == "f" and value.dtype != pointee:
+    if pointee and is_float(value.dtype) and value.dtype != pointee:
         raise TypeError(f"{parameter.label} must hold {pointee}, got {value.dtype}")
     return NULL_BUFFER if value.base_data is None else value.base_data
 
@@ -128,8 +128,8 @@ def _number(label: str, dtype: DType, value: Any) -> bytes:
     if dtype.name in ("bool", "float16"):
         raise ValueError(f"{label} cannot be a {dtype} scalar; use uint8 or float32")
     number: float
-    if dtype.kind == "f":
-        if isinstance(value, Array) or np.ndim(value) or np.asarray(value).dtype.kind not in "fiub":
+    if is_float(dtype):
+        if isinstance(value, Array) or np.ndim(value) or not is_real(np.asarray(value).dtype):
             raise TypeError(f"{label} must be a real number, got {type(value).__name__}")
         number, high = float(value), float(np.finfo(dtype).max)
         low = -high

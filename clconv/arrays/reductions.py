@@ -15,7 +15,7 @@ from clconv.arrays.creation import A, check_real, empty
 from clconv.arrays.elementwise import assign
 from clconv.arrays.events import events_before, record
 from clconv.arrays.transfer import copy_of, download
-from clconv.core.elements import DType, element
+from clconv.core.elements import DType, element, is_float
 from clconv.core.job import Operand
 from clconv.core.layout import dense_pitches
 from clconv.core.options import Shape
@@ -61,7 +61,7 @@ def reduce(
         raise TypeError(f"out must be a NumPy or device array, got {type(out).__name__}")
     if dtype is not None:
         dtype = np.dtype(dtype).newbyteorder("=")
-    elif out is not None and name in ("sum", "mean") and out.dtype.kind == "f":
+    elif out is not None and name in ("sum", "mean") and is_float(out.dtype):
         dtype = np.result_type(array.dtype, out.dtype)
     if not views.is_typed(array):
         array = copy_of(type(array), session, array)

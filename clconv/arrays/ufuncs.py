@@ -9,7 +9,7 @@ from pyopencl.array import Array
 from clconv.arrays.creation import check_real, empty
 from clconv.arrays.elementwise import Source, assign, compute
 from clconv.arrays.transfer import copy_of, download, unmasked
-from clconv.core.elements import DType
+from clconv.core.elements import DType, is_float
 from clconv.driver.session import Session
 
 _COMPARISONS = {
@@ -71,7 +71,7 @@ def apply(
     result_type = ufunc(*samples).dtype
     dtype = np.result_type(*samples) if name in _COMPARISONS or name in _TESTS else result_type
     check_real(dtype)
-    if name in _COMPARISONS and dtype.kind == "f" and all(map(_is_integer, samples)):
+    if name in _COMPARISONS and is_float(dtype) and all(map(_is_integer, samples)):
         raise TypeError(f"{name} cannot compare uint64 with signed integers; convert one of them")
     shape = np.broadcast_shapes(*(getattr(one, "shape", ()) for one in operands))
     if out is not None and not np.can_cast(result_type, out.dtype, "same_kind"):
@@ -111,15 +111,15 @@ def as_source(session: Session, operand: Any, dtype: DType) -> Source:
 
 
 def formula(name: str, dtype: DType, sources: Sequence[Source]) -> str:
-    if name in _TESTS and dtype.kind != "f":
+    if name in _TESTS and not is_float(dtype):
         return "1" if name == "isfinite" else "0"
     if name == "invert" and dtype.kind == "b":
         return "!a"
-    if name in ("maximum", "minimum") and dtype.kind != "f":
+    if name in ("maximum", "minimum") and not is_float(dtype):
         # The test for NaN would make the compiler print warnings.
         return "a > b ? a : b" if name == "maximum" else "a < b ? a : b"
     if name == "power" and not isinstance(sources[1], Array) and sources[1] == 2:
         return FORMULAS["square"]
-    if name == "power" and dtype.kind != "f":
+    if name == "power" and not is_float(dtype):
         raise TypeError(f"the only power of {dtype} arrays is 2; convert to a floating type first")
     return FORMULAS[name]

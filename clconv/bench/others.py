@@ -16,7 +16,7 @@ from clconv.bench.layer_calls import our_call
 from clconv.bench.layers import load_layers
 from clconv.bench.timing import alternate
 from clconv.core.case import relative_error
-from clconv.core.elements import FLOAT32, FLOAT_TYPES, element
+from clconv.core.elements import FLOAT16, FLOAT32, FLOAT64, element
 from clconv.families.conv.job import PASSES
 from clconv.families.conv.sampled import sampled_error
 from clconv.tuning.choice import best_plans
@@ -69,7 +69,7 @@ def memory_rows(context: GpuContext, seconds: float) -> Iterator[Row]:
 def array_rows(context: GpuContext, seconds: float) -> Iterator[Row]:
     """`GpuArray` operations on 2^24 cells that stay on the device, wait included."""
     rng = np.random.default_rng(0)
-    for dtype in tqdm(FLOAT_TYPES[: 2 + context.device.has_double], "arrays"):
+    for dtype in tqdm((FLOAT16, FLOAT32, FLOAT64)[: 2 + context.device.has_double], "arrays"):
         host = rng.standard_normal((4096, 4096)).astype(dtype)
         on_device = context.array(host)
         for name, function in _ARRAY_CALLS.items():

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from clconv.cli.arrangement import CHANNEL, SPATIAL, UNKNOWN, Arrangement
 from clconv.cli.volume import Volume
-from clconv.core.elements import Floats
+from clconv.core.elements import Floats, is_real
 
 FORMATS = {".nii": "NIfTI", ".nii.gz": "NIfTI", ".tif": "TIFF", ".tiff": "TIFF", ".npy": "NumPy"}
 #: The module that reads and writes each format.
@@ -42,7 +42,7 @@ def read(path: Path) -> Volume:
     except Exception as error:
         reason = " ".join(str(error).split())
         raise ValueError(f"cannot read {path} as a {name} file: {reason}") from error
-    if volume.cells.dtype.kind not in "fiub":
+    if not is_real(volume.cells.dtype):
         raise ValueError(f"{path} must hold real numbers, got {volume.cells.dtype}")
     if not volume.cells.size:
         raise ValueError(f"{path} has no cells: its shape is {volume.cells.shape}")

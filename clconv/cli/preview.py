@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from clconv.core.elements import is_float
+
 #: The pixels along the volume's longest side, and between panels.
 _SIDE, _GAP = 384, 4
 _OPACITY = 0.45
@@ -29,7 +31,7 @@ def draw(path: Path, x: NDArray[Any], result: NDArray[Any], spacing: Sequence[fl
     for axis in range(3) if x.ndim == 3 else [None]:
         shape = pixels if axis is None else np.delete(pixels, axis)
         above, cells = _grey(_panel(x, axis, shape)), _panel(result, axis, shape)
-        below = _grey(cells) if cells.dtype.kind == "f" else _tinted(above, cells)
+        below = _grey(cells) if is_float(cells.dtype) else _tinted(above, cells)
         margins = [(0, pixels.max() - shape[0] + _GAP if x.ndim == 3 else _GAP), (0, _GAP), (0, 0)]
         columns.append(np.vstack([np.pad(panel, margins) for panel in (above, below)]))
     Image.fromarray(np.rint(255 * np.hstack(columns)).astype(np.uint8)).save(path, "PNG")

@@ -21,6 +21,7 @@ from clconv.cli import formats, preview, voxels
 from clconv.cli.arrangement import Arrangement, arrange
 from clconv.cli.options import add_device_flags, open_context
 from clconv.cli.volume import Volume
+from clconv.core.elements import is_float
 from clconv.core.job import Operand
 from clconv.errors import UnsupportedException
 from clconv.graph.program import ADVICE
@@ -148,7 +149,7 @@ class _Inference:
         self._args, self._runner, self._context = args, runner, context
         self._x, self._scratch, self._port = x, scratch, image_port(runner.model)
         self._taken = Operand(x.shape, runner.working_type(self._port))
-        if self._taken.dtype.kind != "f" and (args.zscore or x.dtype.kind == "f"):
+        if not is_float(self._taken.dtype) and (args.zscore or is_float(x.dtype)):
             raise ValueError(f"the model takes {self._port}, but the cells are floating")
         overlap = _one_or_each(args.overlap)
         overlap_shares(overlap, x.ndim - 2)
@@ -198,7 +199,7 @@ class _Inference:
         result = self._scores(self._zscored() if self._args.zscore else self._x)
         is_half = result.dtype == np.float16
         # Labels have their own count of NaNs, which an overflow to infinity would escape.
-        is_counted = result.dtype.kind == "f" and (is_half or not self._args.argmax)
+        is_counted = is_float(result.dtype) and (is_half or not self._args.argmax)
         if is_counted and (spoiled := voxels.not_finite(self._context, result)):
             hint = "; float16 overflows past 65,504, so try --dtype float32" * is_half
             _note(f"{spoiled:,} of the output's {result.size:,} cells are infinite or NaN{hint}")

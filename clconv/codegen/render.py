@@ -25,7 +25,8 @@ _OPTIONAL_PART = "/* Halves and atomics."
 _OPTIONAL_NAMES = re.compile(r"ga_half|ga_float2half|\b(load|store)_half|atom_")
 #: Further parts of the dialect, each with the names for which a program gets it.
 _EXTRA_HEADERS = {
-    "bfloat.h": re.compile(r"\bv(load|store|storea)_bfloat"),
+    # A template, as `source_files` reads it, has an expression in place of the codec's name.
+    "bfloat.h": re.compile(r"\bv(load|store|storea)_(bfloat|\$\{)"),
     "warp.h": re.compile(r"\bGA_(WARP_STATE|CP_ASYNC|LDMATRIX|MMA_|CVT_TF32)"),
 }
 _IMPORT = re.compile(r'<%\w+[^>]* file="/([^"]+)\.mako"')

@@ -9,8 +9,9 @@ from numpy.typing import DTypeLike, NDArray
 
 DType: TypeAlias = np.dtype[Any]
 Floats: TypeAlias = NDArray[np.float64]
-FLOAT16, FLOAT32, FLOAT64 = FLOAT_TYPES = tuple(map(np.dtype, ("float16", "float32", "float64")))
-BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
+FLOAT_TYPES: tuple[DType, ...] = tuple(map(np.dtype, ("float16", ml_dtypes.bfloat16, "f4", "f8")))
+FLOAT16, BFLOAT16, FLOAT32, FLOAT64 = FLOAT_TYPES
+FLOAT_NAMES = tuple(dtype.name for dtype in FLOAT_TYPES)
 #: In place of float32's `tolerance`, where operands are rounded to 11 bits.
 TF32_TOLERANCE = 1e-3
 
@@ -119,6 +120,35 @@ def element(dtype: DTypeLike | ElementType) -> ElementType:
 
 def is_element(dtype: DType) -> bool:
     return dtype.newbyteorder("=") in _TABLE
+
+
+def kind_of(dtype: DType) -> str:
+    """``dtype.kind``, but "f" for bfloat16, which NumPy takes for raw bytes."""
+    return "f" if dtype.type is BFLOAT16.type else dtype.kind
+
+
+def is_float(dtype: DType) -> bool:
+    return kind_of(dtype) == "f"
+
+
+def is_real(dtype: DType) -> bool:
+    """Whether it holds floats, integers or truths."""
+    return kind_of(dtype) in "fiub"
+
+
+def float_limits(dtype: DType) -> "np.finfo[Any]":
+    """``numpy.finfo``, which itself refuses bfloat16."""
+    limits: np.finfo[Any] = ml_dtypes.finfo(dtype)
+    return limits
+
+
+def common_type(*dtypes: DType) -> DType:
+    """``numpy.result_type``, which with an older ml_dtypes refuses bfloat16 beside most types."""
+    others = [dtype for dtype in dtypes if dtype.type is not BFLOAT16.type]
+    if len(others) == len(dtypes):
+        return np.result_type(*others)
+    is_enough = all(dtype.itemsize == 1 for dtype in others)
+    return BFLOAT16 if is_enough else np.result_type(FLOAT32, *others)
 
 
 def sum_type(dtype: DType) -> DType:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clconv.core.elements import DType, sum_type
+from clconv.core.elements import DType, is_float, sum_type
 from clconv.core.expression import Expression
 from clconv.core.formula import Formula, Term
 from clconv.core.options import Shape
@@ -64,8 +64,8 @@ def _widen_sums(graph: Graph) -> None:
     readers: dict[Node, list[nodes.Op | None]] = {node: [] for node in order}
     for node in order:
         for one in node.inputs:
-            readers[one].append(node.op if node.dtype.kind == "f" else None)
-    for node in (one for one in order if one.dtype.kind == "f" and one not in graph.values()):
+            readers[one].append(node.op if is_float(node.dtype) else None)
+    for node in (one for one in order if is_float(one.dtype) and one not in graph.values()):
         is_term = isinstance(node.op, nodes.Apply) and all(map(_is_sum, readers[node]))
         if is_term or (
             _is_sum(node.op) and all(isinstance(op, nodes.Apply) for op in readers[node])
@@ -204,7 +204,7 @@ def _join_formulas(graph: Graph) -> None:
     members: dict[Node, list[Node]] = {}
     for node in reversed(in_order(graph.values())):
         root = node
-        if isinstance(node.op, nodes.Apply) and node.dtype.kind == "f":
+        if isinstance(node.op, nodes.Apply) and is_float(node.dtype):
             reader, *others = readers[node]
             if reader in members and not others and _may_join(node, members[reader]):
                 root = reader
@@ -225,7 +225,7 @@ def _may_join(node: Node, members: list[Node]) -> bool:
     sources, constants = _operands([node, *members])
     (first, *others) = node.inputs
     # A formula would skip the rounding of a cast to a narrower type.
-    narrows = not others and first.dtype.kind == "f" and first.dtype.itemsize > node.dtype.itemsize
+    narrows = not others and is_float(first.dtype) and first.dtype.itemsize > node.dtype.itemsize
     return not narrows and (
         (node.shape, node.dtype) == (members[-1].shape, members[-1].dtype)
         and len(members) < _MOST_TERMS

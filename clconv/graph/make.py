@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from clconv.core.elements import DType, sum_type
+from clconv.core.elements import DType, is_float, sum_type
 from clconv.core.expression import Expression
 from clconv.core.formula import OPERATIONS, Formula, Term
 from clconv.core.options import Shape
@@ -38,7 +38,7 @@ def apply(operation: str, *operands: Node | float, dtype: DTypeLike | None = Non
     """
     inputs = tuple(one if isinstance(one, Node) else constant(one) for one in operands)
     own = min(inputs, key=lambda one: isinstance(one.op, nodes.Constant)).dtype
-    if own.kind != "f" and not OPERATIONS[operation].whole_text:
+    if not is_float(own) and not OPERATIONS[operation].whole_text:
         raise UnsupportedException(f"{operation} needs floating cells, got {own}")
     shape = np.broadcast_shapes(*(one.shape for one in inputs))
     term = Term(operation, tuple(f"source{i}" for i in range(len(inputs))))
@@ -223,5 +223,5 @@ def axis_of(x: Node, axis: int) -> int:
 
 
 def _check_floating(what: str, x: Node) -> None:
-    if x.dtype.kind != "f":
+    if not is_float(x.dtype):
         raise UnsupportedException(f"{what} needs floating cells, got {x.dtype}")

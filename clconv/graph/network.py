@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from numpy.typing import DTypeLike
 
 from clconv.arrays.context import as_context
+from clconv.core.elements import is_float
 from clconv.core.job import Operand
 from clconv.core.options import PerAxis
 from clconv.graph.model import Port
@@ -131,5 +132,5 @@ def _check(port: Port, array: Array) -> None:
             is_short
         )
         raise ValueError(f"the model takes {port}, but got shape {array.shape}{hint}")
-    if array.dtype.kind == "f" and port.dtype.kind != "f" and array.size:
+    if is_float(array.dtype) and not is_float(port.dtype) and array.size:
         raise TypeError(f"the model takes {port}, but got {array.dtype}")

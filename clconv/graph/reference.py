@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clconv.core.elements import FLOAT64
+from clconv.core.elements import FLOAT64, is_float
 from clconv.core.epilogue import Epilogue
 from clconv.core.layout import LAYOUTS
 from clconv.families.conv.job import ConvJob, ConvProblem
@@ -26,7 +26,7 @@ def evaluate(graph: Graph, inputs: Mapping[str, NDArray[Any]]) -> list[NDArray[A
             value = inputs[node.op.name]
         else:
             value = _value(node, *(values[one] for one in node.inputs))
-        values[node] = np.asarray(value, FLOAT64 if node.dtype.kind == "f" else node.dtype)
+        values[node] = np.asarray(value, FLOAT64 if is_float(node.dtype) else node.dtype)
     return [values[node] for node in graph.values()]
 
 

@@ -11,7 +11,7 @@ from pyopencl.array import Array as DeviceArray
 from clconv.arrays.context import GpuContext
 from clconv.arrays.transfer import download
 from clconv.core.device import Device
-from clconv.core.elements import DType
+from clconv.core.elements import DType, is_float
 from clconv.core.job import Operand
 from clconv.driver.cache import Cache
 from clconv.errors import DeviceMemoryError, driver_errors
@@ -41,7 +41,7 @@ class Runner:
 
     def working_type(self, port: Port) -> DType:
         """What an input is converted to."""
-        if self.dtype is None or port.is_setting or port.dtype.kind != "f":
+        if self.dtype is None or port.is_setting or not is_float(port.dtype):
             return port.dtype
         return self.dtype
 

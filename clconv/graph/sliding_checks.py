@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from clconv.core.elements import is_float
 from clconv.core.job import Operand
 from clconv.core.options import PerAxis, Shape, ceil_div, per_axis
 from clconv.graph.model import Model, Port
@@ -27,7 +28,7 @@ def window_shape(port: Port, x: Array, window: PerAxis | None) -> Shape:
         )
     if not all(x.shape[2:]):
         raise ValueError(f"x has an empty spatial axis: its shape is {x.shape}")
-    if x.dtype.kind == "f" and port.dtype.kind != "f":
+    if is_float(x.dtype) and not is_float(port.dtype):
         raise TypeError(f"the model takes {port}, but x is {x.dtype}")
     batch, _, *sides = port.shape or ("?",) * x.ndim
     if window is None and not all(isinstance(side, int) for side in sides):
@@ -59,7 +60,7 @@ def check_result(name: str, result: Operand, window: Operand) -> None:
             f"the output {name!r} is no image: it has shape {result.shape} for a window "
             f"{window.shape}"
         )
-    if result.dtype.kind != "f":
+    if not is_float(result.dtype):
         raise ValueError(
             f"the output {name!r} is {result.dtype}, and only floating scores can be blended"
         )

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from clconv.core.device import Device
-from clconv.core.elements import DType, sum_type
+from clconv.core.elements import DType, is_float, sum_type
 from clconv.core.epilogue import ACTIVATIONS, Epilogue
 from clconv.core.expression import Expression
 from clconv.core.formula import OPERATIONS, Formula, Term
@@ -148,13 +148,11 @@ class _Writer:
 
     def _operand(self, node: Node, dtype: DType, expression: Expression) -> Place:
         """A source of a formula whose result has `dtype`."""
-        if dtype.kind == "f" and (node.dtype.kind == "f" or isinstance(node.op, nodes.Constant)):
+        if is_float(dtype) and (is_float(node.dtype) or isinstance(node.op, nodes.Constant)):
             return self._place(node, sum_type(dtype))
         if expression == _COPY or node.dtype == dtype:
             return self._place(node)
-        return self._dense(
-            node, c_order(node.ndim), sum_type(dtype) if dtype.kind == "f" else dtype
-        )
+        return self._dense(node, c_order(node.ndim), sum_type(dtype) if is_float(dtype) else dtype)
 
     def _apply(
         self,
@@ -167,7 +165,7 @@ class _Writer:
         sources = [one.broadcast(target.shape) for one in sources]
         to, *read = (Strided(one.dtype, one.pitches) for one in (target, *sources))
         job: Job
-        if all(one.dtype.kind == "f" for one in (to, *read)):
+        if all(is_float(one.dtype) for one in (to, *read)):
             taken = _statistics_job(statistics, target) if statistics else None
             job = FormulaJob(expression, target.shape, to, tuple(read), taken)
         else:
@@ -273,7 +271,7 @@ class _Writer:
 
 def _takes_statistics(node: Node, homes: Mapping[Node, Place]) -> bool:
     is_formula = isinstance(node.op, nodes.Apply) and all(
-        one.dtype.kind == "f" for one in node.inputs
+        is_float(one.dtype) for one in node.inputs
     )
     return (is_formula or isinstance(node.op, nodes.Conv)) and bool(homes[node].embedding)
 

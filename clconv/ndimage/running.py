@@ -12,7 +12,7 @@ from pyopencl.array import Array as DeviceArray
 
 from clconv.arrays.array import GpuArray
 from clconv.arrays.context import GpuContext
-from clconv.core.elements import FLOAT64, DType, element, is_element
+from clconv.core.elements import FLOAT64, DType, element, is_element, is_real
 from clconv.core.job import Operand
 from clconv.core.options import Shape
 from clconv.core.pieces import Line, as_slice, forward_cut, take
@@ -44,7 +44,7 @@ def result_type(source: DType, asked: Any) -> DType:
             f"output must be a dtype, a NumPy array or a device array, got {type(asked).__name__}"
         )
     dtype: DType = np.dtype(source if asked is None else asked).newbyteorder("=")
-    if dtype.kind not in "fiub":
+    if not is_real(dtype):
         raise TypeError(f"the output must have a real dtype, got {dtype}")
     return dtype
 

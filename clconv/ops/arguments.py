@@ -10,7 +10,15 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from pyopencl.array import Array as DeviceArray
 
 from clconv.arrays.context import GpuContext, adopt, as_context, get_default_context
-from clconv.core.elements import FLOAT32, FLOAT64, FLOAT_TYPES, DType
+from clconv.core.elements import (
+    FLOAT32,
+    FLOAT64,
+    FLOAT_TYPES,
+    DType,
+    common_type,
+    is_float,
+    is_real,
+)
 from clconv.errors import GpuArrayException
 
 Array: TypeAlias = NDArray[Any] | DeviceArray
@@ -39,7 +47,7 @@ def operation(function: Callable[P, R]) -> Callable[P, R]:
 def as_array(name: str, value: Input) -> Array:
     """A host or device array of real numbers, not yet copied or converted."""
     array: Array
-    if type(value) is np.ndarray and value.dtype.kind in "fiub":
+    if type(value) is np.ndarray and is_real(value.dtype):
         return value
     if isinstance(value, np.ndarray | DeviceArray):
         array = value
@@ -48,7 +56,7 @@ def as_array(name: str, value: Input) -> Array:
             array = np.asarray(value)
         except ValueError as error:
             raise ValueError(f"{name} is not a rectangular array: {error}") from None
-    if array.dtype.kind not in "fiub":
+    if not is_real(array.dtype):
         raise TypeError(f"{name} must hold real numbers, got dtype {array.dtype}")
     if isinstance(array, np.ma.MaskedArray):
         if np.ma.is_masked(array):
@@ -64,8 +72,8 @@ def floating_type(operands: Iterable[Input]) -> DType | None:
         dtype = getattr(operand, "dtype", None)
         if not isinstance(dtype, np.dtype):
             dtype = None if isinstance(operand, list | tuple | float) else np.asarray(operand).dtype
-        if dtype is not None and dtype.kind == "f":
-            widest = np.promote_types(dtype, dtype if widest is None else widest)
+        if dtype is not None and is_float(dtype):
+            widest = common_type(dtype, dtype if widest is None else widest)
     # A long double is rounded to the widest type that kernels have.
     return widest if widest is None or widest in FLOAT_TYPES else FLOAT64
 
@@ -77,12 +85,12 @@ def working_type(dtype: DTypeLike | None, *operands: Input) -> DType:
         return FLOAT32 if found is None else found
     chosen = np.dtype(dtype).newbyteorder("=")
     if chosen not in FLOAT_TYPES:
-        raise TypeError(f"dtype must be float16, float32 or float64, got {chosen}")
+        raise TypeError(f"dtype must be float16, bfloat16, float32 or float64, got {chosen}")
     return chosen
 
 
 def real_number(name: str, value: Any) -> float:
-    if np.ndim(value) or np.asarray(value).dtype.kind not in "fiub":
+    if np.ndim(value) or not is_real(np.asarray(value).dtype):
         raise TypeError(f"{name} must be a real number, got {value!r}")
     return float(value)
 

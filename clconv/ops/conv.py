@@ -63,7 +63,8 @@ def conv(
         padding_mode: "zeros", "reflect", "replicate", "circular" or "symmetric".
         layout: "channels_first", "channels_last" or "batch_last"; for x, w and the result.
         algorithm: "auto", "direct", "im2col" or "winograd".
-        dtype: float16, float32 or float64; by default the wider of x and w, or float32.
+        dtype: float16, bfloat16, float32 or float64; by default the narrowest that holds both x
+            and w, or float32.
         activation: None or "relu".
         out: A host or device array of the result's shape and dtype, to fill and return.
         context: Where to run; by default the operands' context, or the default one.

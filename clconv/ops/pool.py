@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from math import isfinite
 from typing import Any
 
-from clconv.core.elements import DType
+from clconv.core.elements import DType, is_float
 from clconv.core.options import Padding, PerAxis, Shape, choice, shape_of
 from clconv.families.pool.job import KINDS, TIES, PoolJob, pool_job, pool_options
 from clconv.ops.arguments import (
@@ -163,7 +163,7 @@ def avg_pool_grad(
 
 def kept_type(array: Array) -> DType:
     """The type of a result whose values are only moved or compared."""
-    if array.dtype.kind == "f":
+    if is_float(array.dtype):
         return working_type(None, array)
     dtype: DType = array.dtype.newbyteorder("=")
     return dtype

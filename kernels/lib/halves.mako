@@ -1,9 +1,7 @@
-## Half precision by integer operations. On PoCL, vload_half and vstore_half are calls, and their
-## vector forms crash at addresses that are not multiples of the vector's size.
+## The floats of 16 bits, by integer operations. On PoCL, vload_half and vstore_half are calls, and
+## their vector forms crash at addresses that are not multiples of the vector's size.
 
-## half_value and half_bits convert between floats and the bits of halves, held in 32-bit lanes.
-<%def name="declare_conversions(lanes=1)">\
-<% uint, float = (name + str(lanes) * (lanes > 1) for name in ("uint", "float")) %>\
+<%def name="declare_half(uint, float)">\
 INLINE ${float} half_value(const ${uint} bits)
 {
   const ${uint} magnitude = (bits & 0x7fffu) << 13;
@@ -24,26 +22,50 @@ INLINE ${uint} half_bits(const ${float} number)
 }
 </%def>
 
-## read_halves and write_halves move a vector at any element's address. Declaring twice is harmless.
-<%def name="declare_vectors(lanes)">\
-#ifndef HALF_VECTORS
-#define HALF_VECTORS
-${declare_conversions(lanes)}
+<%def name="declare_bfloat(uint, float)">\
+INLINE ${float} bfloat_value(const ${uint} bits)
+{
+  return as_${float}(bits << 16);
+}
+
+/* Rounds to the nearest, and a tie to the even one. A NaN's last bits must not carry into its sign. */
+INLINE ${uint} bfloat_bits(const ${float} number)
+{
+  const ${uint} bits = as_${uint}(number);
+  return (number != number ? bits | 0x400000u : bits + 0x7fffu + (bits >> 16 & 1u)) >> 16;
+}
+</%def>
+
+## For those of `dtypes` that have a codec: <codec>_value and <codec>_bits convert between floats and
+## bits that are held in 32-bit lanes.
+<%def name="declare_conversions(dtypes, lanes=1)">\
+<% uint, float = (name + str(lanes) * (lanes > 1) for name in ("uint", "float")) %>\
+% for codec in sorted({dtype.codec for dtype in dtypes} - {""}):
+${declare_half(uint, float) if codec == "half" else declare_bfloat(uint, float)}\
+% endfor
+</%def>
+
+## <codec>_read and <codec>_write move a vector at any element's address. Declaring twice is harmless.
+<%def name="declare_vectors(dtype, lanes)">\
+#ifndef CONVERTED
 #if defined(__x86_64__) || defined(__aarch64__)
 #define CONVERTED(kind, value) __builtin_convertvector(value, kind)
 #else
 #define CONVERTED(kind, value) convert_##kind(value)
 #endif
 typedef struct __attribute__((packed, aligned(2))) { ushort${lanes} bits; } unaligned_halves;
-
-INLINE float${lanes} read_halves(GLOBAL_MEM const half *from)
+#endif
+#ifndef ${dtype.codec.upper()}_VECTORS
+#define ${dtype.codec.upper()}_VECTORS
+${declare_conversions([dtype], lanes)}
+INLINE float${lanes} ${dtype.codec}_read(GLOBAL_MEM const ${dtype.stored} *from)
 {
-  return half_value(CONVERTED(uint${lanes}, ((GLOBAL_MEM const unaligned_halves *)from)->bits));
+  return ${dtype.codec}_value(CONVERTED(uint${lanes}, ((GLOBAL_MEM const unaligned_halves *)from)->bits));
 }
 
-INLINE void write_halves(GLOBAL_MEM half *to, const float${lanes} value)
+INLINE void ${dtype.codec}_write(GLOBAL_MEM ${dtype.stored} *to, const float${lanes} value)
 {
-  ((GLOBAL_MEM unaligned_halves *)to)->bits = CONVERTED(ushort${lanes}, half_bits(value));
+  ((GLOBAL_MEM unaligned_halves *)to)->bits = CONVERTED(ushort${lanes}, ${dtype.codec}_bits(value));
 }
 #endif
 </%def>

@@ -33,7 +33,7 @@ ${declare_codec(dtype, lanes)}\
 
 <%def name="declare_codec(dtype, lanes)">\
 % if dtype.codec and lanes > 1:
-${halves.declare_vectors(lanes)}\
+${halves.declare_vectors(dtype, lanes)}\
 % endif
 </%def>
 
@@ -48,7 +48,7 @@ ${halves.declare_vectors(lanes)}\
 ## An expression: LANES neighbours from `pointer` on.
 <%def name="load(dtype, lanes, pointer, kind='vec')">\
 % if lanes > 1 and dtype.codec:
-read_halves(${pointer})\
+${dtype.codec}_read(${pointer})\
 % elif lanes > 1 and dtype.fills_lane:
 ${kind.upper()}_AT(${pointer})\
 % else:
@@ -59,7 +59,7 @@ ${of(kind, [capture(storage.load, dtype, pointer, i) for i in range(lanes)])}\
 ## A statement, less its semicolon. `widens` says that the stored type is wider than a lane.
 <%def name="store(dtype, lanes, pointer, value, kind='vec', widens=False)">\
 % if lanes > 1 and dtype.codec:
-write_halves(${pointer}, ${value})\
+${dtype.codec}_write(${pointer}, ${value})\
 % elif lanes > 1 and dtype.fills_lane and not widens:
 ${kind.upper()}_AT(${pointer}) = ${value}\
 % else:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from clconv.core.elements import DType, is_element
+from clconv.core.elements import DType, is_element, is_float
 from clconv.families.filter import precision
 from clconv.families.filter.chain import Filter, Pass
 from clconv.families.filter.factors import merged, normalised, separated
@@ -17,7 +17,7 @@ def chained(passes: Sequence[Pass], ndim: int, source: DType, result: DType) -> 
     whole = all(precision.is_whole(np.append(step.weights, step.cval)) for step in passes)
     working = precision.sums_type(source, result, bounds, whole)
 
-    truncates = result.kind != "f"
+    truncates = not is_float(result)
     wraps = truncates and not bounds.fit(result)
     signed = any(step.weights.min() < 0 for step in passes)
     # Passes that only average are cast once, which is both quicker and nearer the truth.
@@ -34,7 +34,7 @@ def chained(passes: Sequence[Pass], ndim: int, source: DType, result: DType) -> 
     elif not casts_between:
         passes = merged(passes)
 
-    if truncates and source.kind != "f" and not whole:
+    if truncates and not is_float(source) and not whole:
         *others, last = passes
         lift = precision.lift(passes, working, bounds)
         passes = [*others, last._replace(weights=last.weights * lift)]

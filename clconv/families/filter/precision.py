@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clconv.core.elements import FLOAT32, FLOAT64, DType, Floats
+from clconv.core.elements import FLOAT32, FLOAT64, DType, Floats, is_float
 from clconv.families.filter.chain import Pass
 
 #: The largest sums of integers that are made in float32. Under whole weights they are then exact;
@@ -24,7 +24,7 @@ class Bounds(NamedTuple):
 
     @classmethod
     def of(cls, dtype: DType) -> "Bounds":
-        if dtype.kind == "f":
+        if is_float(dtype):
             return cls(-np.inf, np.inf)
         if dtype.kind == "b":
             return cls(0.0, 1.0)
@@ -43,7 +43,7 @@ class Bounds(NamedTuple):
 def sum_bounds(passes: Iterable[Pass], source: DType) -> Bounds:
     """Bounds on the image and on every sum that is made from it."""
     least, most = Bounds.of(source)
-    if source.kind == "f":
+    if is_float(source):
         return Bounds(least, most)
     for step in passes:
         least, most = min(least, step.cval), max(most, step.cval)
@@ -64,7 +64,7 @@ def sums_to_one(step: Pass, working: DType) -> bool:
 
 def sums_type(source: DType, result: DType, bounds: Bounds, whole_weights: bool) -> DType:
     """float32 where that is enough, and else float64, in which SciPy makes all sums."""
-    if "f" in (source.kind, result.kind):
+    if is_float(source) or is_float(result):
         is_enough = np.can_cast(source, FLOAT32) and np.can_cast(result, FLOAT32)
     else:
         is_enough = bounds.magnitude <= (_WHOLE_SUMS if whole_weights else _FRACTIONAL_SUMS)

@@ -4,7 +4,7 @@ from collections import ChainMap
 from collections.abc import Iterable, MutableMapping, Sequence
 from dataclasses import dataclass, field
 
-from clconv.core.elements import DType
+from clconv.core.elements import DType, is_float
 from clconv.errors import UnsupportedException
 from clconv.graph import make
 from clconv.graph.nodes import Node
@@ -50,7 +50,7 @@ class Walk:
     def typed(self, value: Value, name: str) -> Value:
         if isinstance(value, list):
             return [named(part, name) for part in value]
-        if self.dtype is not None and value.dtype.kind == "f" and not is_constant(value):
+        if self.dtype is not None and is_float(value.dtype) and not is_constant(value):
             value = cast(value, self.dtype)
         return named(value, name)
 

@@ -1,5 +1,6 @@
 """What an exporter spells with operators that the device lacks, though it has the whole."""
 
+from clconv.core.elements import is_float
 from clconv.graph.onnx.statements import Body, Statement
 
 #: From here on, softplus(x) and x are the same in float32.
@@ -18,7 +19,7 @@ def simplified(body: Body) -> Body:
     def number(name: str) -> float:
         """NaN, which no comparison accepts, unless it is a constant scalar."""
         array = body.constants.get((*operands(name, "CastLike"), name)[0])
-        if array is None or array.ndim or array.dtype.kind != "f":
+        if array is None or array.ndim or not is_float(array.dtype):
             return float("nan")
         return float(array)
 

@@ -8,7 +8,6 @@
  */
 <%namespace name="storage" file="/lib/storage.mako"/>\
 <%namespace name="vectors" file="/lib/vectors.mako"/>\
-<%namespace name="halves" file="/lib/halves.mako"/>\
 <%namespace name="hints" file="/lib/hints.mako"/>\
 <%namespace name="math" file="/lib/math.mako"/>\
 <%namespace name="cells" file="/lib/cells.mako"/>\
@@ -22,9 +21,9 @@
     return f"(column + {lane}) * {array.name}_pitch.along[0]"
 %>\
 ${vectors.declare(p.real, p.lanes)}
-% if p.lanes > 1 and any(array.dtype.codec for array in arrays):
-${halves.declare_vectors(p.lanes)}
-% endif
+% for dtype in dict.fromkeys(array.dtype for array in arrays):
+${vectors.declare_codec(dtype, p.lanes)}\
+% endfor
 ${hints.declare()}
 ${math.declare(p.real, p.lanes)}
 ${cells.declare()}

@@ -8,9 +8,7 @@
 <% names = [name for name, _ in p.arrays] %>\
 typedef ${c_type(p.dtype)} value;
 ${cells.declare()}
-% if any(dtype.codec for dtype in (p.target, *dict(p.arrays).values())):
-${convert.declare_half()}
-% endif
+${convert.declare(p.target, p.dtype, dict(p.arrays).values())}\
 <%def name="row_loop(steps)">\
 for (index_t column = 0; column < columns; column++) {
 % for name, dtype in p.arrays:

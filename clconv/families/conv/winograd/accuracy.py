@@ -4,7 +4,7 @@ from itertools import product
 from math import prod, sqrt
 from typing import NamedTuple
 
-from clconv.core.elements import FLOAT16, FLOAT32, FLOAT64, DType
+from clconv.core.elements import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, DType
 from clconv.core.options import Shape
 from clconv.families.conv.winograd.matrices import Tile, axis_tiles
 
@@ -18,7 +18,13 @@ class Budget(NamedTuple):
     error: float
 
 
-_BUDGETS = {FLOAT16: Budget(25, 7000), FLOAT32: Budget(25, 700), FLOAT64: Budget(100, 20000)}
+#: Types of 16 bits are transformed and summed in float32, and their tolerance allows longer sums.
+_BUDGETS = {
+    FLOAT16: Budget(25, 7000),
+    BFLOAT16: Budget(25, 7000),
+    FLOAT32: Budget(25, 700),
+    FLOAT64: Budget(100, 20000),
+}
 #: The vector schedule cannot split a sum, so past this many terms it takes tiles of less gain.
 _SHORT_SUM = 324
 

@@ -6,7 +6,7 @@ from functools import partial, reduce
 
 import numpy as np
 
-from clconv.core.elements import FLOAT32, DType
+from clconv.core.elements import FLOAT32, DType, is_float
 from clconv.errors import UnsupportedException
 from clconv.graph import make
 from clconv.graph.make import apply
@@ -47,7 +47,7 @@ def _power(x: Node, exponent: Node) -> Node:
     is_number = is_constant(exponent) and exponent.size == 1
     if is_number and (simple := _POWERS.get(values_of(exponent).item())):
         return make.reshape(simple(x), np.broadcast_shapes(x.shape, exponent.shape))
-    if x.dtype.kind != "f":
+    if not is_float(x.dtype):
         raise UnsupportedException(f"a power needs floating cells, got {x.dtype}")
     return apply("power", x, exponent if is_constant(exponent) else cast(exponent, x.dtype))
 
@@ -97,13 +97,13 @@ def _cast(
     x: Node, *, to: int, dtype: DType | None, saturate: int = 1, round_mode: str = "up"
 ) -> Node:
     """`saturate` and `round_mode` concern only floats of 8 bits."""
-    return cast(x, dtype if dtype is not None and TYPES[to].kind == "f" else TYPES[to])
+    return cast(x, dtype if dtype is not None and is_float(TYPES[to]) else TYPES[to])
 
 
 def _cast_like(
     x: Node, like: Node, *, dtype: DType | None, saturate: int = 1, round_mode: str = "up"
 ) -> Node:
-    if dtype is None or like.dtype.kind != "f":
+    if dtype is None or not is_float(like.dtype):
         return cast(x, like.dtype)
     if not is_constant(x):
         return cast(x, dtype)

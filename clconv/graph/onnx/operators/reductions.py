@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from clconv.core.elements import is_float
 from clconv.graph import make
 from clconv.graph.nodes import Node
 from clconv.graph.onnx.operators.operator import Ints, Operator, along, axes_of, computed, settings
@@ -20,7 +21,7 @@ def _fold(kind: str, x: Node, axes: Ints) -> Node:
 
 
 def _of_no_cells(kind: str, x: Node) -> float:
-    if x.dtype.kind == "f":
+    if is_float(x.dtype):
         return {"sum": 0, "mean": np.nan, "max": -np.inf, "min": np.inf}[kind]
     least, most = (0, 1) if x.dtype.kind == "b" else (np.iinfo(x.dtype).min, np.iinfo(x.dtype).max)
     return {"max": least, "min": most}.get(kind, 0)

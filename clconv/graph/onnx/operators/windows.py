@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clconv.core import window as windows
-from clconv.core.elements import FLOAT32
+from clconv.core.elements import FLOAT32, is_float
 from clconv.core.options import Shape, integer, per_axis
 from clconv.core.window import MAX_RANK, Window
 from clconv.errors import UnsupportedException
@@ -142,7 +142,7 @@ def _max_pool(
 ) -> Node | tuple[Node, Node]:  # fmt: skip
     window = _pool_window(x, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
     # ONNX's only other types have 8 bits.
-    floating = x if x.dtype.kind == "f" else cast(x, FLOAT32)
+    floating = x if is_float(x.dtype) else cast(x, FLOAT32)
     y = cast(make.pool("max", floating, window), x.dtype)
     return y if count == 1 else (y, _places(x, window, bool(storage_order)))
 

@@ -2,9 +2,7 @@
 <%namespace name="convert" file="/elementwise/lib/convert.mako"/>
 
 <%def name="declare(p)">\
-% if p.source.codec or p.target.codec:
-${convert.declare_half()}
-% endif
+${convert.declare(p.target, p.real, [p.source])}\
 INLINE real cell_at(GLOBAL_MEM const ${p.source.stored} *source, const index_t at)
 {
   return ${convert.load(p.source, p.real, f"((GLOBAL_MEM const {capture(convert.stored, p.source)} *)source)[at]")};

@@ -25,9 +25,7 @@
 #define LANE_INDEX ((VECTOR(int))(${", ".join(map(str, range(p.lanes)))}))
 % endif
 #define SPREAD(type, value) ((VECTOR(type))((type)(value)))
-% if p.source.codec or (p.target and p.target.codec):
-${halves.declare_conversions(p.lanes)}\
-% endif
+${halves.declare_conversions([p.source, p.target or p.source], p.lanes)}\
 </%def>
 
 ## The C type as which cells are moved: halves go as their bits.
