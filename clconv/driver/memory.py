@@ -55,6 +55,11 @@ class Memory:
         """Whether arrays cross a bus, as to a card. A CPU that does not share counts as one."""
         return not (self.shares_host or self._is_integrated)
 
+    @property
+    def active_bytes(self) -> int:
+        """Of the blocks that are in use."""
+        return self._pool.active_bytes
+
     def allocate(self, nbytes: int) -> Any:
         """A dirty block."""
         pool, device = self._pool, self._device
