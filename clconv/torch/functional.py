@@ -22,7 +22,7 @@ from clconv.torch.settings import (
     max_pool_setting,
     spread,
 )
-from clconv.torch.tensors import is_recorded, is_traced
+from clconv.torch.tensors import autocast, is_recorded, is_traced
 
 # Function.apply has no annotations.
 # mypy: allow-untyped-calls
@@ -36,7 +36,7 @@ def conv(
     padding: Ints | str = 0, dilation: Ints = 1, groups: int = 1, *, padding_mode: str = "zeros",
     algorithm: str = "auto",
 ) -> Tensor:  # fmt: skip
-    x = batched(rank, input)
+    x, weight, bias = batched(rank, autocast(input)), autocast(weight), autocast(bias)
     placing = {"stride": stride, "padding": padding, "dilation": dilation, "groups": groups}
     setting = conv_setting(x, weight, bias, None, algorithm, **placing, padding_mode=padding_mode)
     return as_given(ConvPass.apply(setting, "y", x, weight, bias), input)
@@ -47,7 +47,7 @@ def conv_transpose(
     padding: Ints = 0, output_padding: Ints = 0, groups: int = 1, dilation: Ints = 1, *,
     algorithm: str = "auto",
 ) -> Tensor:  # fmt: skip
-    x = batched(rank, input)
+    x, weight, bias = batched(rank, autocast(input)), autocast(weight), autocast(bias)
     extra = per_axis("output_padding", spread("output_padding", output_padding), rank, least=0)
     # Whole strides of it hold windows of their own; as inputs of zeros, these keep the sizes of
     # the forward and the transposed passes in step.
@@ -65,7 +65,9 @@ def max_pool(
     rank: int, input: Tensor, kernel_size: Ints, stride: Ints | None = None, padding: Ints = 0,
     dilation: Ints = 1, ceil_mode: bool = False, return_indices: bool = False,
 ) -> Any:  # fmt: skip
-    x = batched(rank, input, floating=False)
+    # Autocast makes PyTorch's 3-D pools float32, but for the one that gives indices.
+    is_widened = rank == 3 and not return_indices
+    x = batched(rank, autocast(input, torch.float32) if is_widened else input, floating=False)
     setting = max_pool_setting(x, kernel_size, stride, padding, dilation, ceil_mode)
     found = tuple(as_given(one, input) for one in MaxPool.apply(setting, x, bool(return_indices)))
     return found if return_indices else found[0]
@@ -75,7 +77,8 @@ def avg_pool(
     rank: int, input: Tensor, kernel_size: Ints, stride: Ints | None = None, padding: Ints = 0,
     ceil_mode: bool = False, count_include_pad: bool = True, divisor_override: int | None = None,
 ) -> Tensor:  # fmt: skip
-    x, rules = batched(rank, input), (ceil_mode, count_include_pad, divisor_override)
+    x = batched(rank, autocast(input, torch.float32) if rank == 3 else input)
+    rules = (ceil_mode, count_include_pad, divisor_override)
     setting = avg_pool_setting(x, kernel_size, stride, padding, *rules)
     return as_given(AvgPool.apply(setting, x, False), input)
 

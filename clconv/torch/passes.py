@@ -40,11 +40,11 @@ def run(name: str, setting: Setting, *operands: Tensor) -> list[Tensor]:
 
 def compute(name: str, setting: Setting, *operands: Tensor) -> list[Tensor]:
     layout, options = setting.layout, {**setting.options, "layout": setting.layout.name}
-    arrays = [one.numpy(force=True) if one.ndim == 1 else to_array(one, layout) for one in operands]
+    arrays = [to_array(one, layout) for one in operands]
     x_shape = in_layout(setting.x_shape, layout)
     if name == "bias":
         w_shape = layout.join(operands[0].shape[1], 1, (1,) * (len(x_shape) - 2))
-        return [torch.from_numpy(conv.conv_grad_bias(arrays[0], w_shape, layout=layout.name))]
+        return [to_tensor(conv.conv_grad_bias(arrays[0], w_shape, layout=layout.name), layout)]
     function: Callable[..., Any]
     if name == "w":
         function = partial(conv.conv_grad_weight, weight_shape=in_layout(setting.w_shape, layout))

@@ -1,16 +1,18 @@
 """CPU tensors as NumPy arrays and back, without copies in either memory format."""
 
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
+from clconv.core.interchange import as_numpy, as_tensor
 from clconv.core.layout import LAYOUTS, Layout
 from clconv.core.options import Shape
 
-FLOAT_TYPES = (torch.float16, torch.float32, torch.float64)
+T = TypeVar("T")
+FLOAT_TYPES = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 
 
 def why_not(tensor: Tensor, floating: bool = True) -> str | None:
@@ -18,8 +20,17 @@ def why_not(tensor: Tensor, floating: bool = True) -> str | None:
     if tensor.device.type != "cpu" or tensor.layout != torch.strided or tensor.is_nested:
         return f"must be a dense tensor on the CPU, got {tensor.layout} on {tensor.device}"
     if tensor.dtype not in FLOAT_TYPES and (floating or tensor.is_floating_point()):
-        return f"must be float16, float32 or float64, got {tensor.dtype}"
+        return f"must be float16, bfloat16, float32 or float64, got {tensor.dtype}"
     return None
+
+
+def autocast(operand: T, dtype: torch.dtype | None = None) -> T:
+    """As `torch.autocast` casts an operand: to `dtype`, or else to the type that it was given."""
+    if isinstance(operand, Tensor) and torch.is_autocast_enabled("cpu"):
+        is_eligible = operand.is_floating_point() and operand.dtype != torch.float64
+        if is_eligible and operand.device.type == "cpu":
+            return cast(T, operand.to(dtype or torch.get_autocast_dtype("cpu")))
+    return operand
 
 
 def is_traced() -> bool:
@@ -77,10 +88,16 @@ def in_layout(axes: Shape, layout: Layout) -> Shape:
 
 
 def to_array(tensor: Tensor, layout: Layout) -> NDArray[Any]:
-    return tensor.numpy(force=True).transpose(in_layout(tuple(range(tensor.ndim)), layout))
+    """A bias has one axis, and so no layout."""
+    is_foreign = tensor.dtype == torch.bfloat16
+    array = as_numpy(tensor.detach().resolve_neg()) if is_foreign else tensor.numpy(force=True)
+    return array.transpose(in_layout(tuple(range(array.ndim)), layout)) if array.ndim > 1 else array
 
 
 def to_tensor(array: NDArray[Any], layout: Layout) -> Tensor:
     """Permuted by NumPy: autograd forbids in-place changes to a view made in a Function."""
-    batch, channels, spatial = layout.split(tuple(range(array.ndim)))
-    return torch.from_numpy(array.transpose(batch, channels, *spatial))
+    if array.ndim > 1:
+        batch, channels, spatial = layout.split(tuple(range(array.ndim)))
+        array = array.transpose(batch, channels, *spatial)
+    tensor: Tensor = as_tensor(torch, array)
+    return tensor

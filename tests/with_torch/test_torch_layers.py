@@ -130,7 +130,6 @@ def test_layers_that_cannot_be_served_stay():
     model = nn.Sequential(
         Custom(1, 1, 1),
         nn.LazyConv2d(1, 1),
-        nn.Conv2d(1, 1, 1, dtype=torch.bfloat16),
         nn.Conv2d(1, 1, 1, dtype=torch.complex64),
         nn.Conv2d(1, 1, 1, device="meta"),
         nn.utils.parametrizations.weight_norm(nn.Conv2d(1, 1, 1)),
@@ -144,7 +143,7 @@ def test_layers_that_cannot_be_served_stay():
 def test_pools_stay_in_a_model_that_cannot_be_served():
     model = nn.Sequential(nn.Conv2d(1, 1, 1), nn.MaxPool2d(2))
     assert type(converted(model)[1]) is ours.MaxPool2d
-    assert converted(model.bfloat16())(torch.ones(1, 1, 2, 2).bfloat16()).dtype == torch.bfloat16
+    assert type(converted(model.to("meta"))[1]) is nn.MaxPool2d
 
 
 def test_permuted_images_give_pytorchs_format():
@@ -209,7 +208,7 @@ def test_functions():
     [
         (np.ones((1, 1, 3)), TypeError, "conv1d: input must be a torch.Tensor"),
         (torch.ones(1, 1, 3, device="meta"), TypeError, "on the CPU"),
-        (torch.ones(1, 1, 3).bfloat16(), TypeError, "bfloat16"),
+        (torch.ones(1, 1, 3).to(torch.float8_e5m2), TypeError, "float8"),
         (torch.ones(1, 1, 3).double(), TypeError, "weight must have the input's dtype"),
         (torch.ones(3), ValueError, "must have 3 axes"),
         (torch.ones(1, 2, 3), ValueError, "2 channels"),

@@ -231,7 +231,7 @@ def test_convert_warns_when_it_converts_nothing(model):
     for one, words in (
         (torch.jit.script(model), "TorchScript.*accelerated"),
         (nn.Linear(1, 1), "no plain layer"),
-        (copy.deepcopy(model).bfloat16(), "bfloat16"),
+        (copy.deepcopy(model).to(torch.float8_e5m2), "float8"),
     ):
         with pytest.warns(UserWarning, match=words):
             ours.convert(one)
@@ -272,7 +272,7 @@ def test_accelerated_leaves_the_rest_to_pytorch_and_ends(model):
     x, w = torch.randn(1, 2, 6, 9), torch.randn(2, 2, 3, 3)
     with ours.accelerated(), clconv.profile() as runs:
         with ours.accelerated():
-            assert functional.conv2d(x.bfloat16(), w.bfloat16()).dtype == torch.bfloat16
+            assert functional.conv2d(x.long(), w.long()).dtype == torch.int64
         assert functional.conv2d(x[:0], w).shape == (0, 2, 4, 7)
         functional.adaptive_avg_pool2d(x, 4)
         with pytest.raises(RuntimeError, match="channels"):
