@@ -8,7 +8,7 @@ import numpy as np
 import pyopencl as cl
 from pyopencl.array import Array
 
-from clconv.core.elements import DType, is_float, is_real
+from clconv.core.elements import DType, element, is_element, is_float, is_real
 from clconv.core.options import integer
 from clconv.driver.quirks.pyopencl import NULL_BUFFER
 
@@ -75,7 +75,7 @@ def _scalar_type(label: str, entry: Any) -> DType | None:
         return None
     name: Any = TYPECODES.get(entry, entry) if isinstance(entry, int) else entry
     dtype: DType = np.dtype(name)
-    if entry is None or dtype.name not in TYPECODES.values():
+    if entry is None or not is_element(dtype):
         raise TypeError(
             f"the type of {label} must be GpuArray, SIZE or a real dtype, got {entry!r}"
         )
@@ -125,7 +125,7 @@ def _buffer(parameter: Parameter, value: Any, context: cl.Context) -> Any:
 
 
 def _number(label: str, dtype: DType, value: Any) -> bytes:
-    if dtype.name in ("bool", "float16"):
+    if element(dtype).is_truth or element(dtype).codec:
         raise ValueError(f"{label} cannot be a {dtype} scalar; use uint8 or float32")
     number: float
     if is_float(dtype):

@@ -15,7 +15,7 @@ from clconv.arrays.creation import A, check_real, empty
 from clconv.arrays.elementwise import assign
 from clconv.arrays.events import events_before, record
 from clconv.arrays.transfer import copy_of, download
-from clconv.core.elements import DType, element, is_float
+from clconv.core.elements import DType, common_type, element, is_float
 from clconv.core.job import Operand
 from clconv.core.layout import dense_pitches
 from clconv.core.options import Shape
@@ -62,7 +62,7 @@ def reduce(
     if dtype is not None:
         dtype = np.dtype(dtype).newbyteorder("=")
     elif out is not None and name in ("sum", "mean") and is_float(out.dtype):
-        dtype = np.result_type(array.dtype, out.dtype)
+        dtype = common_type(array.dtype, out.dtype)
     if not views.is_typed(array):
         array = copy_of(type(array), session, array)
     axis, keepdims = _plain_axis(axis), bool(keepdims)

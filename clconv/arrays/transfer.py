@@ -10,6 +10,8 @@ from pyopencl.array import Array
 from clconv.arrays.creation import A, check_real, empty
 from clconv.arrays.elementwise import assign
 from clconv.arrays.events import events_before
+from clconv.core.elements import BFLOAT16
+from clconv.core.interchange import as_numpy
 from clconv.driver.session import Session
 from clconv.errors import driver_errors
 
@@ -26,13 +28,15 @@ def unmasked(values: ArrayLike) -> NDArray[Any]:
     """``numpy.asarray``, which alone would drop a mask without a word."""
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         raise TypeError("the array has masked cells; choose their value with .filled()")
-    return np.asarray(values)
+    return as_numpy(values)
 
 
 def upload(session: Session, target: Array, values: ArrayLike) -> None:
     """``target[...] = values``, with conversion and broadcasting."""
-    check_real(unmasked(values).dtype)
-    host = np.asarray(values, target.dtype)
+    given = unmasked(values)
+    check_real(given.dtype)
+    # NumPy checks the range of Python's numbers, but cannot read a tensor of bfloat16.
+    host = np.asarray(given if given.dtype == BFLOAT16 else values, target.dtype)
     if host.shape == target.shape and target.flags.forc:
         host = np.asarray(host, order=_order(target))
         _copy(session, session.memory.write, target, host)

@@ -9,7 +9,7 @@ from pyopencl.array import Array
 from clconv.arrays.creation import check_real, empty
 from clconv.arrays.elementwise import Source, assign, compute
 from clconv.arrays.transfer import copy_of, download, unmasked
-from clconv.core.elements import DType, is_float
+from clconv.core.elements import BFLOAT16, DType, is_float
 from clconv.driver.session import Session
 
 _COMPARISONS = {
@@ -69,7 +69,7 @@ def apply(
     # NumPy finds the types, and refuses the wrong ones, on arrays that have no cells.
     samples = [one if isinstance(one, int | float) else np.empty(0, one.dtype) for one in operands]
     result_type = ufunc(*samples).dtype
-    dtype = np.result_type(*samples) if name in _COMPARISONS or name in _TESTS else result_type
+    dtype = _tested_type(samples) if name in _COMPARISONS or name in _TESTS else result_type
     check_real(dtype)
     if name in _COMPARISONS and is_float(dtype) and all(map(_is_integer, samples)):
         raise TypeError(f"{name} cannot compare uint64 with signed integers; convert one of them")
@@ -97,6 +97,13 @@ def _comparable(operand: Any, other: Any) -> Any:
         if not limits.min <= operand <= limits.max:
             return np.float32(np.inf if operand > 0 else -np.inf)
     return operand
+
+
+def _tested_type(samples: Sequence[Any]) -> DType:
+    """That in which operands are compared. An older ml_dtypes promotes only within ufuncs."""
+    if any(np.asarray(one).dtype == BFLOAT16 for one in samples):
+        return np.asarray(np.maximum(samples[0], samples[-1])).dtype
+    return np.result_type(*samples)
 
 
 def _is_integer(sample: Any) -> bool:

@@ -12,6 +12,7 @@ from clconv.bench.layers import Layer
 from clconv.bench.timing import alternate
 from clconv.core.case import relative_error
 from clconv.core.elements import element
+from clconv.core.interchange import as_numpy, as_tensor
 from clconv.families.conv.job import ConvJob
 from clconv.families.conv.sampled import sampled_error
 from clconv.tuning.measure import random_inputs
@@ -28,7 +29,7 @@ def _peer_call(
 
     def tensor(name: str) -> Any:
         if name in arrays:
-            stored = torch.from_numpy(arrays[name])
+            stored = as_tensor(torch, arrays[name])
         else:
             stored = torch.empty(problem.shape(name), dtype=getattr(torch, problem.dtype.name))
         if lift:
@@ -53,7 +54,7 @@ def conv_row(
         calls["torch"] = _peer_call(torch, layer, job, arrays)
         # PyTorch's own rounding in a long weight gradient can pass our tolerance.
         right &= (
-            relative_error(result, calls["torch"]().numpy())
+            relative_error(result, as_numpy(calls["torch"]()))
             <= 10 * element(problem.dtype).tolerance
         )
     del result

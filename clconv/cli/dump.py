@@ -7,6 +7,7 @@ from typing import Any
 from clconv.arrays.context import init
 from clconv.bench.layers import load_layers, shapes_for
 from clconv.core.device import KNOWN_DEVICES
+from clconv.core.elements import FLOAT_NAMES
 from clconv.core.epilogue import ACTIVATIONS
 from clconv.core.layout import LAYOUTS
 from clconv.core.options import per_axis
@@ -42,7 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="all: the three of a convolution",
     )
     problem.add_argument("--layout", choices=LAYOUTS, default="channels_first")
-    problem.add_argument("--dtype", choices=["float16", "float32", "float64"], default="float32")
+    problem.add_argument("--dtype", choices=FLOAT_NAMES, default="float32")
     problem.add_argument("--algorithm", choices=ALGORITHMS, default="auto")
     problem.add_argument("--padding-mode", choices=PADDING_MODES, default="zeros")
     problem.add_argument("--activation", choices=ACTIVATIONS)

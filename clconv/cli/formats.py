@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from clconv.cli.arrangement import CHANNEL, SPATIAL, UNKNOWN, Arrangement
 from clconv.cli.volume import Volume
-from clconv.core.elements import Floats, is_real
+from clconv.core.elements import BFLOAT16, FLOAT32, Floats, element, is_real
 
 FORMATS = {".nii": "NIfTI", ".nii.gz": "NIfTI", ".tif": "TIFF", ".tiff": "TIFF", ".npy": "NumPy"}
 #: The module that reads and writes each format.
@@ -103,12 +103,14 @@ def write(
     """`result` is (N, C, ...). On each of its spatial axes a cell spans `ratios` of `source`'s."""
     name = format_of(path)
     if name == "NumPy":
-        np.save(path, arrangement.like_input(result, has_channels))
+        _write_npy(path, arrangement.like_input(result, has_channels))
         return
     cells = arrangement.in_space(result)
-    # Other programs read neither of these types from such files.
-    stored = {"float16": "float32", "bool": "uint8"}.get(cells.dtype.name, cells.dtype.name)
-    cells = cells.astype(stored, copy=False)
+    # Other programs read neither truths nor floats of 16 bits from such files.
+    row = element(cells.dtype)
+    cells = cells.astype(
+        np.uint8 if row.is_truth else row.loaded if row.codec else row.dtype, copy=False
+    )
     each = [dict(zip(arrangement.spatial, ratios)).get(axis, 1.0) for axis in arrangement.space]
     zoom = np.eye(4)
     for at, ratio in enumerate(each):
@@ -122,6 +124,19 @@ def write(
         from clconv.cli import tiff
 
         tiff.write(path, cells, source, arrangement.space, each, affine @ zoom)
+
+
+def _write_npy(path: Path, cells: NDArray[Any]) -> None:
+    """The format has no bfloat16. That goes as float32, a piece at a time, since it may be mapped."""
+    if cells.dtype != BFLOAT16:
+        np.save(path, cells)
+        return
+    header = {"descr": FLOAT32.str, "fortran_order": False, "shape": cells.shape}
+    flags: Any = ["external_loop", "buffered", "zerosize_ok"]
+    with path.open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, header)
+        for piece in np.nditer(cells, flags, op_dtypes=[FLOAT32], order="C", buffersize=2**20):
+            file.write(np.asarray(piece).tobytes())
 
 
 def _write_nifti(

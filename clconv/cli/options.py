@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from clconv.arrays.context import GpuContext, init
 from clconv.bench.layers import BUILT_IN, Layer, load_layers
 from clconv.core.device import Device
+from clconv.core.elements import FLOAT_NAMES
 from clconv.core.layout import LAYOUTS
 from clconv.core.options import integer
 from clconv.families.conv.job import ALGORITHMS, PASSES
@@ -29,7 +30,7 @@ def add_layer_flags(parser: argparse.ArgumentParser, passes: Iterable[str] = PAS
     add("--file", type=Path, default=BUILT_IN, help="a JSON list of your own layers")
     add("--passes", nargs="+", choices=list(passes), default=list(PASSES))
     add("--layouts", nargs="+", choices=LAYOUTS, default=["channels_first", "channels_last"])
-    add("--dtype", choices=("float16", "float32", "float64"), default="float32")
+    add("--dtype", choices=FLOAT_NAMES, default="float32")
     add("--algorithm", choices=ALGORITHMS, default="auto")
     add("--batch-factor", type=int, default=1, metavar="N", help="multiply each batch by N")
 

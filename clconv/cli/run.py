@@ -21,7 +21,7 @@ from clconv.cli import formats, preview, voxels
 from clconv.cli.arrangement import Arrangement, arrange
 from clconv.cli.options import add_device_flags, open_context
 from clconv.cli.volume import Volume
-from clconv.core.elements import is_float
+from clconv.core.elements import FLOAT_NAMES, is_float
 from clconv.core.job import Operand
 from clconv.errors import UnsupportedException
 from clconv.graph.program import ADVICE
@@ -52,7 +52,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--zscore", action="store_true", help="give each input channel mean 0 and variance 1")
     add("--argmax", action="store_true", help="write each cell's best channel, as a label")
     add("--preview", type=Path, metavar="PNG", help="also draw the middle slices")
-    add("--dtype", choices=("float16", "float32", "float64"), help="by default the model's")
+    add("--dtype", choices=FLOAT_NAMES, help="by default the model's")
     add_device_flags(parser)
 
 

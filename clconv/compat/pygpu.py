@@ -20,6 +20,7 @@ from clconv.arrays.kernel import GpuKernel
 from clconv.arrays.parameters import SIZE, SSIZE
 from clconv.arrays.views import may_share_memory
 from clconv.codegen.signature import c_type
+from clconv.core.elements import common_type
 from clconv.driver.discovery import count_devices, count_platforms
 from clconv.errors import GpuArrayException, UnsupportedException
 from clconv.ops.arguments import Context, Input, resolve_context
@@ -153,7 +154,7 @@ def concatenate(arys: Sequence[Input], axis: int = 0, context: Context = None) -
         raise ValueError(f"the shapes may differ only on axis {axis}, got {shapes}")
     edges = [0, *accumulate(one.shape[axis] for one in parts)]
     shape = (*parts[0].shape[:axis], edges[-1], *parts[0].shape[axis + 1 :])
-    result = owner.empty(shape, np.result_type(*(one.dtype for one in parts)))
+    result = owner.empty(shape, common_type(*(one.dtype for one in parts)))
     for place, part in zip(_between(result, edges, axis), parts):
         place[...] = part
     return result

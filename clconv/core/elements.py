@@ -1,5 +1,6 @@
 """The types of the cells of arrays. All that kernels and planners need to know of one is here."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -138,8 +139,8 @@ def is_real(dtype: DType) -> bool:
 
 def float_limits(dtype: DType) -> "np.finfo[Any]":
     """``numpy.finfo``, which itself refuses bfloat16."""
-    limits: np.finfo[Any] = ml_dtypes.finfo(dtype)
-    return limits
+    finfo: Callable[[DType], np.finfo[Any]] = ml_dtypes.finfo
+    return finfo(dtype)
 
 
 def common_type(*dtypes: DType) -> DType:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clconv.core.elements import DType, is_float, sum_type
+from clconv.core.elements import DType, common_type, float_limits, is_float, sum_type
 from clconv.core.expression import Expression
 from clconv.core.formula import Formula, Term
 from clconv.core.options import Shape
@@ -174,7 +174,7 @@ def _fold_into_filters(node: Node, operation: str, is_open: _IsOpen) -> bool:
 
 def _keeps_range(old: NDArray[Any], w: NDArray[Any], bias: NDArray[Any], dtype: DType) -> bool:
     """Whether folded filters neither overflow `dtype` nor sink towards its subnormal numbers."""
-    limits = np.finfo(dtype)
+    limits = float_limits(dtype)
     before, after, shift = (float(abs(one).max(initial=0)) for one in (old, w, bias))
     least = min(before, _LEAST_NORMALS * float(limits.tiny))
     return least <= after and max(after, shift) <= float(limits.max)
@@ -224,8 +224,10 @@ def _operands(members: list[Node]) -> tuple[list[Node], list[Node]]:
 def _may_join(node: Node, members: list[Node]) -> bool:
     sources, constants = _operands([node, *members])
     (first, *others) = node.inputs
-    # A formula would skip the rounding of a cast to a narrower type.
-    narrows = not others and is_float(first.dtype) and first.dtype.itemsize > node.dtype.itemsize
+    # A formula would skip the rounding of a cast to a type that holds less.
+    narrows = (
+        not others and is_float(first.dtype) and common_type(first.dtype, node.dtype) != node.dtype
+    )
     return not narrows and (
         (node.shape, node.dtype) == (members[-1].shape, members[-1].dtype)
         and len(members) < _MOST_TERMS

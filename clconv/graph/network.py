@@ -24,7 +24,7 @@ class Network:
     Args:
         model: A path, the bytes of a file, or an ``onnx.ModelProto``.
         dtype: The type in which floating arrays are stored and returned; by default the model's
-            own. "float16" halves the memory, and still sums in float32.
+            own. "float16" and "bfloat16" halve the memory, and still sum in float32.
         context: Where it runs. By default that of the inputs, or else the default context.
 
     Raises:

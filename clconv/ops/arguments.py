@@ -19,6 +19,7 @@ from clconv.core.elements import (
     is_float,
     is_real,
 )
+from clconv.core.interchange import as_numpy
 from clconv.errors import GpuArrayException
 
 Array: TypeAlias = NDArray[Any] | DeviceArray
@@ -53,7 +54,7 @@ def as_array(name: str, value: Input) -> Array:
         array = value
     else:
         try:
-            array = np.asarray(value)
+            array = as_numpy(value)
         except ValueError as error:
             raise ValueError(f"{name} is not a rectangular array: {error}") from None
     if not is_real(array.dtype):
@@ -71,7 +72,7 @@ def floating_type(operands: Iterable[Input]) -> DType | None:
     for operand in operands:
         dtype = getattr(operand, "dtype", None)
         if not isinstance(dtype, np.dtype):
-            dtype = None if isinstance(operand, list | tuple | float) else np.asarray(operand).dtype
+            dtype = None if isinstance(operand, list | tuple | float) else as_numpy(operand).dtype
         if dtype is not None and is_float(dtype):
             widest = common_type(dtype, dtype if widest is None else widest)
     # A long double is rounded to the widest type that kernels have.

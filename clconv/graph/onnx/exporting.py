@@ -10,7 +10,9 @@ import numpy as np
 import onnx
 import torch
 
+from clconv.core.interchange import as_tensor
 from clconv.errors import UnsupportedException
+from clconv.graph.onnx.operators.operator import type_code
 from clconv.graph.onnx.tracing import CellGuard
 
 #: The first with LayerNormalization.
@@ -55,7 +57,8 @@ def _tensor(example: Any) -> torch.Tensor:
     if isinstance(example, torch.Tensor):
         return example.detach().as_subclass(torch.Tensor).clone()
     array = np.asarray(example)
-    return torch.from_numpy(array.astype(array.dtype.newbyteorder("="), order="C"))
+    tensor: torch.Tensor = as_tensor(torch, array.astype(array.dtype.newbyteorder("="), order="C"))
+    return tensor
 
 
 def _input_names(module: torch.nn.Module, count: int) -> list[str]:
@@ -76,5 +79,5 @@ def _declare(graph: onnx.GraphProto, names: Sequence[str], tensors: Sequence[tor
         raise ValueError(f"the module also takes {lacking}, for which there is no example")
     del graph.input[:]
     for name, tensor in zip(names, tensors):
-        code = onnx.helper.np_dtype_to_tensor_dtype(np.dtype(str(tensor.dtype).split(".")[1]))
+        code = type_code(np.dtype(str(tensor.dtype).split(".")[1]))
         graph.input.append(onnx.helper.make_tensor_value_info(name, code, tuple(tensor.shape)))

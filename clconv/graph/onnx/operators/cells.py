@@ -6,7 +6,7 @@ from functools import partial, reduce
 
 import numpy as np
 
-from clconv.core.elements import FLOAT32, DType, is_float
+from clconv.core.elements import FLOAT32, DType, common_type, is_float
 from clconv.errors import UnsupportedException
 from clconv.graph import make
 from clconv.graph.make import apply
@@ -108,7 +108,7 @@ def _cast_like(
     if not is_constant(x):
         return cast(x, dtype)
     # The network's type must not round shape arithmetic.
-    return cast(x, like.dtype if is_constant(like) else np.promote_types(like.dtype, FLOAT32))
+    return cast(x, like.dtype if is_constant(like) else common_type(like.dtype, FLOAT32))
 
 
 def _dropout(

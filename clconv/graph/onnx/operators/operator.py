@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-from clconv.core.elements import DType
+from clconv.core.elements import BFLOAT16, DType
 from clconv.core.formula import OPERATIONS
 from clconv.graph import make, nodes
 from clconv.graph.nodes import Node
@@ -24,6 +24,9 @@ TYPES: dict[int, DType] = {
     onnx.helper.np_dtype_to_tensor_dtype(dtype): dtype
     for dtype in map(np.dtype, "? i1 u1 i2 u2 i4 u4 i8 u8 f2 f4 f8".split())  # noqa: SIM905
 }
+# Before 1.19, onnx reads and folds bfloat16 as other types.
+if onnx.helper.tensor_dtype_to_np_dtype(onnx.TensorProto.BFLOAT16) == BFLOAT16:
+    TYPES[onnx.TensorProto.BFLOAT16] = BFLOAT16
 
 
 class Role(Enum):
@@ -105,6 +108,13 @@ def _argument(value: Value | None, role: Role) -> Any:
 
 def settings(*names: str) -> dict[str, Role]:
     return dict.fromkeys(names, Role.SETTING)
+
+
+def type_code(dtype: DType) -> int:
+    is_bfloat = dtype == BFLOAT16
+    return int(
+        onnx.TensorProto.BFLOAT16 if is_bfloat else onnx.helper.np_dtype_to_tensor_dtype(dtype)
+    )
 
 
 def type_name(code: int) -> str:

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from clconv.core.elements import is_float
+from clconv.core.elements import element, is_float
 from clconv.graph import make
 from clconv.graph.nodes import Node
 from clconv.graph.onnx.operators.operator import Ints, Operator, along, axes_of, computed, settings
@@ -33,7 +33,7 @@ def _sum_of_squares(x: Node, axes: Ints) -> Node:
 
 def _length(x: Node, axes: Ints) -> Node:
     # The squares of halves overflow from 256 on.
-    wide = make.apply("copy", x, dtype=np.float32) if x.dtype == np.float16 else x
+    wide = make.apply("copy", x, dtype=np.float32) if element(x.dtype).codec else x
     root = computed("sqrt", _sum_of_squares(wide, axes))
     return root if root.dtype == x.dtype else make.apply("copy", root, dtype=x.dtype)
 
