@@ -5,6 +5,7 @@ import sys
 import threading
 import weakref
 from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import NoReturn
 
 import pyopencl as cl
@@ -17,14 +18,29 @@ from clconv.arrays.attributes import PygpuAttributes
 from clconv.arrays.elementwise import assign
 from clconv.arrays.lenient import LenientArray
 from clconv.core.device import Device
+from clconv.core.job import Job
 from clconv.driver.cache import Cache
 from clconv.driver.discovery import find_device
 from clconv.driver.session import Session
 from clconv.errors import driver_errors
 
 
+@dataclass(eq=False)
+class Findings:
+    """What tuning has found on one context. Hold its lock to change them."""
+
+    #: The label for each problem, or None if it could not be timed.
+    winners: dict[str, str | None] = field(default_factory=dict)
+    #: The latest that have been looked at, so that a later call costs one look-up.
+    jobs: Cache[Job] = field(default_factory=lambda: Cache(1024))
+    #: The causes that have had their warning.
+    warned: set[str] = field(default_factory=set)
+
+
 class GpuContext(PygpuAttributes):
     """A device ready for work. Make one with `init` or `from_queue`. Threads may share it."""
+
+    _findings: Findings
 
     def __init__(self) -> None:
         raise RuntimeError("make a GpuContext with clconv.init() or GpuContext.from_queue()")
@@ -58,6 +74,7 @@ class GpuContext(PygpuAttributes):
         self = object.__new__(cls)
         like = like or os.environ.get("CLCONV_LIKE")
         Session.__init__(self, queue, like, max_memory, tf32, autotune)
+        self._findings = Findings()
         _contexts.setdefault(queue.context.int_ptr, self)
         _living.add(self)
         return self
@@ -184,7 +201,10 @@ GpuArray._lenient = LenientArray
 def planning_for(device: Device, queue: cl.CommandQueue) -> GpuContext:
     """The context that plans for `device` on `queue`, made anew if it is gone."""
     for context in list(_living):
-        if context.queue == queue and context.device == device:
+        # A context loses the tensor formats that fail their self-test, perhaps after `device`.
+        formats = context.device.tensor_formats
+        is_alike = context.device == replace(device, tensor_formats=formats)
+        if context.queue == queue and is_alike and set(formats) <= set(device.tensor_formats):
             return context
     return GpuContext.from_queue(queue, like=None if device.identity else device, tf32=device.tf32)
 

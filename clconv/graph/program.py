@@ -13,13 +13,16 @@ from numpy.typing import NDArray
 from clconv.arrays.context import GpuContext
 from clconv.core.plan import pointers
 from clconv.driver.executable import Binding, Executable
+from clconv.driver.session import Planner
+from clconv.families.registry import modelled_plans
 from clconv.graph.arenas import arenas_for
 from clconv.graph.compiled import Compiled
 from clconv.graph.places import Block
 from clconv.graph.steps import Step
 from clconv.ops.constants import preparation_key
 from clconv.ops.streaming import memory_limit, shown
-from clconv.tuning.choice import best_plans
+from clconv.tuning.auto import autotune
+from clconv.tuning.choice import planner_of
 
 ADVICE = "run it a window at a time with sliding_window, or try dtype='float16'"
 #: What the matrix products read at run time.
@@ -48,16 +51,10 @@ class Program:
         self.nbytes = sum(compiled.memory.values())
         self._check_room()
         builds = context.programs.builds
-        steps = shown(compiled.steps, "building", "step")
-        self._executables = [context.executable(step.job, best_plans) for step in steps]
-        self._scratch = [
-            {name: Block(nbytes) for name, nbytes in one.passing_scratch.items()}
-            for one in self._executables
-        ]
-        blocks = [[*step.blocks, *own.values()] for step, own in zip(compiled.steps, self._scratch)]
-        self._arenas = arenas_for(blocks, context.device.max_buffer)
-        self.nbytes += sum(self._arenas.sizes) - sum(compiled.arenas.sizes)
-        self.nbytes += sum(one.prepared_bytes for one in self._executables)
+        self._build(planner_of(context))
+        if context.autotune and self.nbytes > memory_limit(context):
+            # Each winner fits alone, but together they may want more than the cost model's plans.
+            self._build(modelled_plans)
         self._check_room()
         #: Some drivers finish a build at the kernel's first launch.
         self._is_new = context.programs.builds > builds
@@ -65,6 +62,22 @@ class Program:
         self._kept = list(map(self._constants, compiled.steps, self._executables))
         for block in compiled.constants:
             block.values = None
+
+    def _build(self, planner: Planner[Any]) -> None:
+        compiled, context = self.compiled, self._context
+        self._executables: list[Executable] = []
+        for step in shown(compiled.steps, "building", "step"):
+            autotune(step.job, context)
+            self._executables.append(context.executable(step.job, planner))
+        self._scratch = [
+            {name: Block(nbytes) for name, nbytes in one.passing_scratch.items()}
+            for one in self._executables
+        ]
+        blocks = [[*step.blocks, *own.values()] for step, own in zip(compiled.steps, self._scratch)]
+        self._arenas = arenas_for(blocks, context.device.max_buffer)
+        self.nbytes = sum(compiled.memory.values()) - sum(compiled.arenas.sizes)
+        self.nbytes += sum(self._arenas.sizes)
+        self.nbytes += sum(one.prepared_bytes for one in self._executables)
 
     @property
     def kept_bytes(self) -> int:

@@ -20,8 +20,9 @@ from clconv.errors import DeviceMemoryError, driver_errors
 from clconv.ops.arguments import Array, Context, resolve_context
 from clconv.ops.constants import Constants
 from clconv.ops.host import check_host_room, host_copy, host_empty, separate_result
-from clconv.ops.streaming import Cut, cut_smaller, cut_to_fit, no_progress_bar, stream
-from clconv.tuning.choice import best_plans
+from clconv.ops.streaming import Cut, cut_smaller, cut_to_fit, no_progress_bar, piece_jobs, stream
+from clconv.tuning.auto import autotune
+from clconv.tuning.choice import planner_of
 
 #: To wait for kernels that read this many bytes in place is quicker than to copy them.
 _WORTH_WAITING = 2**20
@@ -38,7 +39,7 @@ def execute(
     shape: Shape | None = None,
     values: Mapping[str, Any] | None = None,
     constants: Constants | None = None,
-    planner: Planner[J] = best_plans,
+    planner: Planner[J] | None = None,
 ) -> list[Any]:
     """The job's outputs: NumPy arrays, or device arrays if any operand is one.
 
@@ -47,6 +48,7 @@ def execute(
     A call with a result on the host is run in pieces if it is too large for the device.
     """
     call = Call(job, arrays, out, context, shape, constants)
+    planner = planner or planner_of(call.context)
     if cut := call.cut(planner):
         return call.stream(cut, planner, values or {})
     return call.run_or_cut(planner, values or {})
@@ -92,6 +94,10 @@ class Call:
 
     def stream(self, cut: Cut, planner: Planner[Any], values: Mapping[str, Any]) -> list[Any]:
         job, out = self._job, self._out
+        if self.context.autotune:
+            # Now, since pieces that are under way leave no room.
+            for part in piece_jobs(job, cut.blocks):
+                autotune(part, self.context, cut.budget.nbytes)
         first, *others = self._outputs.values()
         target = host_empty(first) if out is None else out
         if out is not None and any(may_overlap(out, array) for array in self._arrays.values()):
@@ -128,6 +134,7 @@ class Call:
                 bindings = {**self._constants.bindings(self.context, executable), **bindings}
             return executable.run(bindings, values, events)
 
+        autotune(self._job, self.context)
         try:
             return self.run(launch)
         except DeviceMemoryError:

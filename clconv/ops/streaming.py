@@ -169,6 +169,14 @@ def _as_term(cut: Cutter, part: Job, adds: bool) -> Any:
     return cut.as_term(part, adds)
 
 
+def piece_jobs(job: Job, blocks: Partition) -> list[Job]:
+    """Each once. Of a sum's terms, only the form that adds to its result."""
+    cut = cutter_of(job)
+    assert cut is not None
+    parts = dict.fromkeys(cut.piece(blocks.block(number)).job for number in range(blocks.total))
+    return [_as_term(cut, part, True) if blocks.terms > 1 else part for part in parts]
+
+
 def stream(
     job: Job, cut: Cut, arrays: Mapping[str, NDArray[Any]], values: Mapping[str, Any], run: Runner,
     context: GpuContext,

@@ -4,9 +4,10 @@ import time
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from math import isfinite, sqrt
+from math import inf, isfinite, sqrt
 from statistics import median
 from typing import Any, NamedTuple, TypeVar
 
@@ -26,14 +27,16 @@ from clconv.core.layout import dense_pitches
 from clconv.core.options import Shape
 from clconv.core.plan import Candidate, Plan
 from clconv.driver.executable import Executable
+from clconv.driver.profile import recordings
 from clconv.errors import BuildError, GpuArrayException, UnsupportedException, driver_errors
 from clconv.families.registry import ranked, tuning_of
-from clconv.tuning.store import problem_key, store
+from clconv.tuning.store import not_stored, store, winner_key
 
 T = TypeVar("T")
 #: Candidates that are timed: the cost model's best few, unless it puts them this far behind.
 _MOST_CANDIDATES, _HOPELESS = 8, 6.0
-_ROUNDS = 5
+#: Each is run this often; with limited `Patience`, only until the rounds have taken this long.
+_ROUNDS, _AMPLE_SECONDS = 5, 3.0
 #: The model's choice stands unless another is faster by more than the noise.
 _MARGIN = 0.97
 #: The range from which a `RandomArray` draws its longest pitches.
@@ -56,6 +59,14 @@ class Tuned:
     def __str__(self) -> str:
         best, before = self.seconds[self.plan], self.seconds[self.untuned_plan]
         return f"{self.plan}: {1e3 * best:.3f} ms, {before / best:.2f}x untuned"
+
+
+class Patience(NamedTuple):
+    """Once two plans are in the race, no other is built after as long as so many calls of the first
+    would take, or after so many seconds."""
+
+    calls: float
+    seconds: float
 
 
 class RandomArray(NamedTuple):
@@ -82,7 +93,8 @@ class RandomArray(NamedTuple):
         return as_strided(self.pool, self.shape, self._strides, writeable=False)
 
     def on_device(self, context: GpuContext) -> GpuArray:
-        if self.pitches == dense_pitches(self.shape):
+        # Under a limit, the device may have no room for the pool beside the array.
+        if self.pitches == dense_pitches(self.shape) or context.max_memory:
             return context.array(self.on_host())
         pool = context.array(self.pool)
         return context.array(views.view(pool, self.shape, self._strides, pool.dtype))
@@ -126,9 +138,10 @@ def tune_job(job: Job, context: GpuContext, deadline: float) -> Tuned:
         try:
             store(job, context.device, winner, result.seconds[result.plan])
         except OSError as error:
-            message = f"the winner is not stored: {error}. CLCONV_TUNING can name another file"
-            warnings.warn(message, RuntimeWarning, stacklevel=2)
+            warnings.warn(not_stored(error), RuntimeWarning, stacklevel=2)
+    if context.device.identity or context.autotune:
         with context.lock:
+            context._findings.winners[result.problem] = result.plan
             context.executables.clear()
     return result
 
@@ -137,11 +150,18 @@ class _Judge:
     """Checks samples of a result against the reference, and every cell against the first result
     that passed."""
 
-    def __init__(self, job: Job, inputs: Arrays) -> None:
+    def __init__(self, job: Job, inputs: Arrays, context: GpuContext) -> None:
+        self._job, self._context = job, context
         self._sampled = partial(tuning_of(job).error, job, inputs)
-        self.limit = max(element(operand.dtype).tolerance for operand in job.outputs.values())
         self._first: Arrays | None = None
         self._first_error = 0.0
+
+    @property
+    def limit(self) -> float:
+        dtypes = [operand.dtype for operand in self._job.outputs.values()]
+        if tuning_of(self._job).multiplies:
+            return max(map(self._context.device.tolerance, dtypes))
+        return max(element(dtype).tolerance for dtype in dtypes)
 
     def error(self, results: Mapping[str, GpuArray]) -> float:
         if self._first is None:
@@ -181,7 +201,7 @@ def _spoil(results: Mapping[str, GpuArray], is_added_to: bool) -> None:
         result.fill(0 if is_added_to or not element(result.dtype).is_float else np.nan)
 
 
-def _best_few(job: Job, context: GpuContext) -> list[Candidate]:
+def best_few(job: Job, context: GpuContext) -> list[Candidate]:
     """Under the limit on groups that building the first of them reveals, if there is one."""
     rankings: list[list[Candidate]] = []
 
@@ -194,11 +214,29 @@ def _best_few(job: Job, context: GpuContext) -> list[Candidate]:
     return rankings[-1][:_MOST_CANDIDATES]
 
 
-def timed_plans(job: Job, context: GpuContext, deadline: float) -> tuple[Tuned, Plan]:
-    """The timings and the winner, which is not stored."""
+def is_hopeless(candidate: Candidate, best: Candidate) -> bool:
+    return candidate.seconds > _HOPELESS * best.seconds
+
+
+@contextmanager
+def _unrecorded() -> Iterator[None]:
+    """A profile holds the caller's own runs, and would slow these."""
+    token = recordings.set(())
+    try:
+        yield
+    finally:
+        recordings.reset(token)
+
+
+@_unrecorded()
+def timed_plans(
+    job: Job, context: GpuContext, deadline: float, candidates: Sequence[Candidate] = (),
+    patience: Patience | None = None,
+) -> tuple[Tuned, Plan]:  # fmt: skip
+    """The timings and the winner, which is not stored. By default the best few are timed."""
     rng = np.random.default_rng(0)
     inputs = {key: RandomArray.draw(*operand, rng) for key, operand in job.inputs.items()}
-    judge = _Judge(job, {key: one.on_host() for key, one in inputs.items()})
+    judge = _Judge(job, {key: one.on_host() for key, one in inputs.items()}, context)
     results = {name: context.empty(*operand) for name, operand in job.outputs.items()}
     arrays = {**{key: one.on_device(context) for key, one in inputs.items()}, **results}
     bindings = {key: (array.base_data, 0) for key, array in arrays.items()}
@@ -213,14 +251,15 @@ def timed_plans(job: Job, context: GpuContext, deadline: float) -> tuple[Tuned, 
         return time.perf_counter() - start
 
     def pass_over(label: str, reason: str) -> None:
-        message = f"{label} {reason} on {problem_key(job)}; passing it over"
+        message = f"{label} {reason} on {winner_key(job, context.device)}; passing it over"
         warnings.warn(message, RuntimeWarning, stacklevel=2)
 
-    candidates = _best_few(job, context)
+    candidates = candidates or best_few(job, context)
     right: dict[str, Executable] = {}
+    repaid_until = inf
     for candidate in candidates:
-        hopeless = candidate.seconds > _HOPELESS * candidates[0].seconds
-        if right and (hopeless or time.monotonic() > deadline):
+        is_late = time.monotonic() > min(deadline, repaid_until if len(right) > 1 else inf)
+        if right and (is_late or is_hopeless(candidate, candidates[0])):
             break
         _spoil(results, job.reads_output)
         try:
@@ -233,17 +272,23 @@ def timed_plans(job: Job, context: GpuContext, deadline: float) -> tuple[Tuned, 
             pass_over(candidate.label, f"did not run ({failure})")
             continue
         if (error := judge.error(results)) <= judge.limit:
+            if patience and not right:
+                allowed = min(patience.calls * run(executable), patience.seconds)
+                repaid_until = time.monotonic() + allowed
             right[candidate.label] = executable
         else:
             pass_over(candidate.label, f"has relative error {error:.1e}")
+    problem = winner_key(job, context.device)
     if not right:
-        raise GpuArrayException(f"no plan gave the right result for {problem_key(job)}")
+        raise GpuArrayException(f"no plan gave the right result for {problem}")
 
     times: dict[str, list[float]] = {label: [] for label in right}
     for _ in range(_ROUNDS):
         for label, executable in right.items():
             times[label].append(run(executable))
+        if patience and sum(map(sum, times.values())) > _AMPLE_SECONDS:
+            break
     medians = {label: median(values) for label, values in times.items()}
     untuned, best = next(iter(medians)), min(medians, key=medians.__getitem__)
     winner = best if medians[best] < _MARGIN * medians[untuned] else untuned
-    return Tuned(problem_key(job), winner, untuned, medians), right[winner].plan
+    return Tuned(problem, winner, untuned, medians), right[winner].plan

@@ -17,6 +17,7 @@ from platformdirs.unix import Unix
 
 from clconv.codegen.render import source_files
 from clconv.core.device import Device
+from clconv.core.elements import DType
 from clconv.core.job import Job
 from clconv.core.plan import Candidate, Plan
 from clconv.families.registry import family_of, tuning_of
@@ -24,6 +25,8 @@ from clconv.families.registry import family_of, tuning_of
 FORMAT = 1
 #: The first release kept one digest, of all its kernels. Its winners on a CPU stand.
 _FIRST_RELEASE = "50f76bfb00227ebe"
+#: A writer holds the lock for milliseconds, so one that keeps it this long has been stopped.
+_LOCK_SECONDS = 20
 
 
 class Winner(NamedTuple):
@@ -50,9 +53,21 @@ def problem_key(job: Job) -> str:
     return tuning_of(job).key(job)
 
 
-def stored_plan(job: Job, device: Device, candidates: Iterable[Candidate]) -> Plan | None:
+def winner_key(job: Job, device: Device) -> str:
+    """Under TF32 a problem has other candidates, and so a winner of its own."""
+    is_tf32 = tuning_of(job).multiplies and device.tensor_format(_result_type(job)) == "tf32"
+    return problem_key(job) + " tf32" * is_tf32
+
+
+def _result_type(job: Job) -> DType:
+    return next(iter(job.outputs.values())).dtype
+
+
+def stored_plan(
+    job: Job, device: Device, candidates: Iterable[Candidate], warns: bool = True
+) -> Plan | None:
     """The candidate that won when this problem was timed with this device, driver and source."""
-    winners = _winners_of(job, device)
+    winners = _winners_of(job, device, warns)
     if not winners:
         return None
     by_label = {candidate.label: candidate for candidate in candidates}
@@ -63,7 +78,7 @@ def stored_plan(job: Job, device: Device, candidates: Iterable[Candidate]) -> Pl
         if winner.driver == device.identity and is_current:
             return by_label[winner.label].plan()
         is_stale = True
-    if is_stale:
+    if is_stale and warns:
         warnings.warn(
             f"the tuning of {device.name} in {tuning_path()} is stale: the driver or clconv's "
             "kernels have changed since. Running untuned; `clconv tune` measures again",
@@ -78,7 +93,7 @@ def store(job: Job, device: Device, plan: Plan, seconds: float) -> None:
     path = tuning_path().resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     # Or two tuners would lose each other's winners.
-    with FileLock(f"{path}.lock"):
+    with FileLock(f"{path}.lock", timeout=_LOCK_SECONDS):
         try:
             document = _read(path)
         except FileNotFoundError:
@@ -91,7 +106,7 @@ def store(job: Job, device: Device, plan: Plan, seconds: float) -> None:
             document = {"format": FORMAT, "sections": []}
         templates = sorted({step.template for step in plan.steps})
         key = {"device": device.name, "driver": device.identity, "kernels": digest(templates)}
-        sections, problem = document["sections"], problem_key(job)
+        sections, problem = document["sections"], winner_key(job, device)
         # Of a problem's winners the last that is valid serves, so this one goes after the others.
         last = max((at for at, one in enumerate(sections) if problem in one["winners"]), default=0)
         section = next((one for one in sections[last:] if key.items() <= one.items()), None)
@@ -104,6 +119,12 @@ def store(job: Job, device: Device, plan: Plan, seconds: float) -> None:
             "templates": templates,
         }
         _write(path, document)
+
+
+def not_stored(error: Exception) -> str:
+    """The warning for an error of `store`."""
+    hint = ". CLCONV_TUNING can name another file" * isinstance(error, OSError)
+    return f"the winner is not stored: {error}{hint}"
 
 
 def digest(templates: Iterable[str]) -> str:
@@ -120,7 +141,7 @@ def _file_digest(path: Path) -> bytes:
     return hashlib.sha256(path.read_text(encoding="utf-8").encode()).digest()
 
 
-def _winners_of(job: Job, device: Device) -> Sequence[Winner]:
+def _winners_of(job: Job, device: Device, warns: bool) -> Sequence[Winner]:
     if not (family_of(job).tuning and device.identity):
         return ()
     path = tuning_path()
@@ -129,16 +150,17 @@ def _winners_of(job: Job, device: Device) -> Sequence[Winner]:
     except OSError:
         return ()
     version = (status.st_mtime_ns, status.st_size, status.st_ino)
-    return _winners(path, version, device.name).get(problem_key(job), ())
+    return _winners(path, version, device.name, warns).get(winner_key(job, device), ())
 
 
 @lru_cache(maxsize=8)
-def _winners(path: Path, version: object, device_name: str) -> dict[str, list[Winner]]:
+def _winners(path: Path, version: object, device_name: str, warns: bool) -> dict[str, list[Winner]]:
     """For each problem, in the order of the file."""
     try:
         sections = [one for one in _read(path)["sections"] if one["device"] == device_name]
     except (OSError, ValueError) as error:
-        warnings.warn(f"{error}; running untuned", RuntimeWarning, stacklevel=2)
+        if warns:
+            warnings.warn(f"{error}; running untuned", RuntimeWarning, stacklevel=2)
         return {}
     found = defaultdict(list)
     for section in sections:
