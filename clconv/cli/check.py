@@ -9,14 +9,17 @@ import numpy as np
 import clconv
 from clconv import reference
 from clconv.arrays.context import GpuContext
+from clconv.cli.atoms import atoms_in_use
 from clconv.cli.options import add_device_flags, open_context
 from clconv.core.case import Case, relative_error
 from clconv.core.elements import FLOAT64, element
 from clconv.core.job import Operand
+from clconv.driver.profile import PlanRun, profile
 from clconv.errors import GpuArrayException
 from clconv.families.registry import families
 from clconv.graph.cases import CASES, MadeModel
 from clconv.graph.runner import Runner
+from clconv.schedules.tiled.tensor_cores import TensorCores
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -40,11 +43,12 @@ def verdict(case: Case, context: GpuContext) -> tuple[bool, str]:
     ):
         return True, "skipped: the device has no float64"
     try:
-        got = _computed(case, context)
+        with profile() as runs:
+            got = _computed(case, context)
     except (GpuArrayException, MemoryError) as error:
         return False, f"FAILED: {error}"
     meaning = case.method_reference or getattr(reference, case.function)
-    return _compared(got, meaning(*case.arguments, **case.meaning))
+    return _compared(got, meaning(*case.arguments, **case.meaning), runs, context)
 
 
 def network_verdict(note: str, context: GpuContext) -> tuple[bool, str]:
@@ -53,18 +57,24 @@ def network_verdict(note: str, context: GpuContext) -> tuple[bool, str]:
     x = np.random.default_rng(0).standard_normal(shape, np.float32)
     model = MadeModel(function, Operand(x.shape, x.dtype))
     try:
-        got = Runner(model, None, context).run(context, {"x": x})
+        with profile() as runs:
+            got = Runner(model, None, context).run(context, {"x": x})
     except (GpuArrayException, MemoryError) as error:
         return False, f"FAILED: {error}"
-    return _compared(tuple(got), model.reference(x))
+    return _compared(tuple(got), model.reference(x), runs, context)
 
 
-def _compared(got: Any, want: Any) -> tuple[bool, str]:
+def _compared(got: Any, want: Any, runs: list[PlanRun], context: GpuContext) -> tuple[bool, str]:
     pairs = list(zip(got, want)) if isinstance(got, tuple) else [(got, want)]
     errors = [relative_error(*pair) for pair in pairs]
-    limits = [element(one.dtype).tolerance if one.dtype.kind == "f" else 0.0 for one, _ in pairs]
+    on_cores = any(name == TensorCores.template for run in runs for name, _ in run.kernels)
+    limits = [
+        context.device.tolerance(one.dtype) if on_cores else element(one.dtype).tolerance
+        for one, _ in pairs
+    ]
     passed = all(error <= limit for error, limit in zip(errors, limits))
-    return passed, f"{'ok' if passed else 'FAILED'}, relative error {max(errors):.1e}"
+    text = f"{'ok' if passed else 'FAILED'}, relative error {max(errors):.1e}"
+    return passed, text + ", on tensor cores" * on_cores
 
 
 def run(args: argparse.Namespace) -> int:
@@ -78,7 +88,7 @@ def run(args: argparse.Namespace) -> int:
     cases = [row for row in rows if any(text in " ".join(row[:2]) for text in args.only)]
     if not cases:
         raise ValueError(f"no row has any of {args.only} in its name")
-    print(f"{context!r}".strip("<>"))
+    print(f"{context!r}".strip("<>"), atoms_in_use(context), sep="\n")
     failed = 0
     for function, note, judge in cases:
         passed, text = judge(context)

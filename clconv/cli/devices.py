@@ -6,6 +6,8 @@ import textwrap
 
 import pyopencl as cl
 
+from clconv.arrays.context import init
+from clconv.cli.atoms import atoms_in_use
 from clconv.driver.describe import describe, is_cpu
 from clconv.driver.discovery import failure, find_device, listed_devices, no_device_message
 from clconv.driver.quirks import nvidia
@@ -32,7 +34,8 @@ def run(args: argparse.Namespace) -> int:
         mark = "  (chosen)" if one.device == chosen else ""
         print(f"{one.address}  {one.device.name.strip()}{mark}")
         reason = failures[one.address]
-        print(textwrap.indent(f"does not work: {reason}" if reason else _facts(one.device), "    "))
+        facts = f"does not work: {reason}" if reason else _facts(one.device, one.address)
+        print(textwrap.indent(facts, "    "))
         if mark and reason:
             complaint = "the chosen device does not work"
     if not any(is_nvidia(one.device) for one in listed) and (note := nvidia.why_absent()):
@@ -42,7 +45,7 @@ def run(args: argparse.Namespace) -> int:
     return 1 if complaint else 0
 
 
-def _facts(device: cl.Device) -> str:
+def _facts(device: cl.Device, address: str) -> str:
     found = describe(device)
     if is_cpu(device):
         speed = f"{8 * found.vector_bytes}-bit vectors"
@@ -55,4 +58,5 @@ def _facts(device: cl.Device) -> str:
         f"{found.memory / 2**30:.1f} GiB of memory, buffers of up to "
         f"{found.max_buffer / 2**30:.1f} GiB\n"
         f"groups of up to {found.max_items} items, {found.local_bytes // 1024} KiB of local memory"
+        f"\n{atoms_in_use(init(address))}"
     )

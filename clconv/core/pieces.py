@@ -203,7 +203,7 @@ def partition(axes: Sequence[Axis], fits: Callable[[Partition, Block], bool]) ->
     def samples_fit(blocks: Partition) -> bool:
         return all(fits(blocks, block) for block in (blocks.middle(), *map(blocks.at, failures)))
 
-    while blocks := _largest_blocks(tuple(axes), samples_fit):
+    while blocks := largest_blocks(tuple(axes), samples_fit):
         every = map(blocks.block, range(blocks.total))
         failed = next((block for block in every if not fits(blocks, block)), None)
         if failed is None:
@@ -215,7 +215,8 @@ def partition(axes: Sequence[Axis], fits: Callable[[Partition, Block], bool]) ->
     return None
 
 
-def _largest_blocks(axes: tuple[Axis, ...], fits: Callable[[Partition], bool]) -> Partition | None:
+def largest_blocks(axes: tuple[Axis, ...], fits: Callable[[Partition], bool]) -> Partition | None:
+    """The same, where `fits` judges all the blocks of a partition at once."""
     lengths = [axis.length for axis in axes]
 
     def fits_with(axis: int, length: int) -> bool:

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pyopencl as cl
 
-from clconv.core.device import KNOWN_DEVICES, NVIDIA_REGISTERS, Device
-from clconv.driver.gpu_rates import AMD, NVIDIA, arithmetic, maker, nearest_known
+from clconv.core.device import KNOWN_DEVICES, NVIDIA_REGISTERS, TENSOR_FORMATS, Device
+from clconv.driver.gpu_rates import AMD, NVIDIA, arithmetic, has_tensor_cores, maker, nearest_known
 
 _REGISTERS = {NVIDIA: NVIDIA_REGISTERS, AMD: KNOWN_DEVICES["rx6800"].item_registers}
 
@@ -53,6 +53,8 @@ def _as_gpu(description: Device, device: cl.Device) -> Device:
         unit_flops=flops / units,
         double_slowdown=like.double_slowdown,
         bandwidth=flops * bytes_per_flop,
+        tensor_formats=TENSOR_FORMATS if has_tensor_cores(device) else (),
+        tensor_speedup=like.tensor_speedup,
     )
 
 

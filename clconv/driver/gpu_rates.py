@@ -52,6 +52,11 @@ def arithmetic(device: cl.Device) -> Arithmetic:
     return Arithmetic(units, 2e6 * counted * lanes * max(device.max_clock_frequency, 500))
 
 
+def has_tensor_cores(device: cl.Device) -> bool:
+    """Of the kind that kernels/warp.h needs."""
+    return _capability(device) >= (8, 0)
+
+
 def nearest_known(device: cl.Device) -> Device:
     """The description whose memory and float64 rates stand in a like ratio to its arithmetic."""
     name = "h100" if _is_compute_card(device) else _TYPICAL.get(maker(device), "rtx3060")

@@ -63,6 +63,16 @@ def profile() -> Iterator[list[PlanRun]]:
         recordings.reset(token)
 
 
+@contextmanager
+def unrecorded() -> Iterator[None]:
+    """For runs that are not the caller's own."""
+    token = recordings.set(())
+    try:
+        yield
+    finally:
+        recordings.reset(token)
+
+
 def timed(queue: cl.CommandQueue, enqueue: Callable[[], cl.Event]) -> float:
     """The seconds that one kernel takes: by the device's clock, if that gives a possible time."""
     queue.finish()

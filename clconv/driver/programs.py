@@ -15,6 +15,7 @@ from clconv.codegen.signature import signature
 from clconv.core.plan import Launch
 from clconv.driver.cache import Cache
 from clconv.driver.diagnosis import build_hint
+from clconv.driver.gpu_rates import NVIDIA, has_tensor_cores, maker
 from clconv.driver.quirks import pocl
 from clconv.driver.quirks.pyopencl import despite_damage
 from clconv.errors import BuildError
@@ -85,6 +86,9 @@ class Programs:
         stays out of PyOpenCL's disk cache."""
         # Without -w, PoCL prints its count of warnings on standard error.
         options = [*build_options(self._device), "-w", *["-cl-kernel-arg-info"] * described]
+        if maker(self._device) == NVIDIA and not has_tensor_cores(self._device):
+            # The driver does not tell a program which card it is for.
+            options.append("-DGA_WARP_TWINS")
         cache_dir: Any = False if described else None
 
         def build() -> cl.Program:

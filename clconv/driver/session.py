@@ -1,7 +1,8 @@
 """The driver's state for one device: a queue, and the memory and built kernels that go with it."""
 
 import threading
-from collections.abc import Callable, Iterable
+import warnings
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
@@ -21,6 +22,7 @@ from clconv.driver.forking import RefusingLock, claim_driver
 from clconv.driver.memory import Memory
 from clconv.driver.programs import Programs
 from clconv.driver.quirks.nvidia import is_nvidia, load_driver
+from clconv.driver.self_test import tensor_core_fault
 from clconv.errors import NoDeviceError, driver_errors
 
 J = TypeVar("J", bound=Job)
@@ -68,6 +70,7 @@ class Session:
         self.memory = Memory(queue, self.device, self.max_memory)
         self.programs = Programs(queue.context, queue.device)
         self.executables = Cache(256)
+        self._tensor_faults: dict[str, str | None] = {}
 
     def executable(self, job: J, planner: Planner[J]) -> Executable:
         """The cached, built plan of `job`. Hold `lock`.
@@ -81,8 +84,39 @@ class Session:
 
         :meta private:
         """
-        plans = partial(planner, job)
+        plans = partial(self._trusted_plans, job, planner)
         return first_executable(job, plans, self.device, self.queue, self.programs, self.memory)
+
+    def _trusted_plans(self, job: J, planner: Planner[J], device: Device) -> Iterator[Plan]:
+        """Planning starts again, without a format of the tensor cores, if its self-test fails."""
+        for plan in planner(job, device):
+            formats = {step.tensor_format for step in plan.steps if step.tensor_format}
+            failed = {one for one in formats if self.tensor_fault(one)}
+            if not failed:
+                yield plan
+            elif failed.intersection(device.tensor_formats):
+                lesser = replace(device, tensor_formats=self.device.tensor_formats)
+                yield from self._trusted_plans(job, planner, lesser)
+                return
+
+    def tensor_fault(self, tensor_format: str) -> str | None:
+        """Why the tensor cores fail their self-test in a format, if they do. Hold `lock`.
+
+        :meta private:
+        """
+        if tensor_format not in self._tensor_faults:
+            fault = tensor_core_fault(tensor_format, self.device, self.queue, self.programs)
+            self._tensor_faults[tensor_format] = fault
+            if fault:
+                others = tuple(one for one in self.device.tensor_formats if one != tensor_format)
+                self.device = replace(self.device, tensor_formats=others)
+                warnings.warn(
+                    f"the tensor cores of {self.device.name} failed their self-test in "
+                    f"{tensor_format}, so multiply-adds serve in their place: {fault}",
+                    RuntimeWarning,
+                    stacklevel=2,
+                )
+        return self._tensor_faults[tensor_format]
 
     def allocate(self, nbytes: int) -> Any:
         """A buffer from the pool; this is the allocator of the context's arrays."""

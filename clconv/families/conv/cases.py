@@ -19,6 +19,9 @@ _PROBLEMS: list[tuple[str, tuple[int, int, int], tuple[int, ...], int, dict[str,
     ("2-D depthwise", (2, 36, 36), (30, 31), 3, {"groups": 36, "layout": "channels_last"}),
     ("1-D dilated", (4, 8, 24), (300,), 4, {"dilation": 3, "flip": True, "layout": "batch_last"}),
     ("2-D float16", (2, 24, 40), (17, 18), 3, {"algorithm": "direct", "dtype": "float16"}),
+    # Large enough for tensor cores, which repack the first and read the second where it lies.
+    ("3-D float16", (2, 36, 72), (6, 9, 18), 3, {"padding": 1, "dtype": "float16"}),
+    ("2-D bfloat16", (3, 96, 80), (21, 22), 3, {"layout": "channels_last", "dtype": "bfloat16"}),
     ("2-D float64", (2, 24, 40), (17, 18), 3, {"algorithm": "direct", "dtype": "float64"}),
 ]
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from clconv.core.case import Case, relative_error
+from clconv.core.elements import BFLOAT16
 from clconv.core.family import Arrays, Family, Request, Solver, Tuning
 from clconv.families.gemm.cutter import cutter
 from clconv.families.gemm.job import GemmJob
@@ -12,7 +13,11 @@ from clconv.families.gemm.solver import job_candidates
 
 def _cases(rng: np.random.Generator) -> list[Case]:
     a, b = (rng.standard_normal((3, rows, 150), np.float32) for rows in (140, 70))
-    return [Case("gemm", "batched, transposed", (a, b.swapaxes(1, 2)))]
+    c, d = (rng.standard_normal(shape).astype(BFLOAT16) for shape in ((300, 520), (520, 408)))
+    return [
+        Case("gemm", "batched, transposed", (a, b.swapaxes(1, 2))),
+        Case("gemm", "bfloat16", (c, d)),
+    ]
 
 
 def _key(job: GemmJob) -> str:

@@ -6,6 +6,7 @@ from functools import partial
 from clconv.core.builder import PlanBuilder
 from clconv.core.device import Device
 from clconv.core.plan import Candidate, Plan, Pointer
+from clconv.families.gemm import tensor
 from clconv.families.gemm import tiled as tiled_gemm
 from clconv.families.gemm import vector as vector_gemm
 from clconv.families.gemm.job import GemmJob, Product
@@ -17,6 +18,7 @@ def candidates(product: Product, device: Device) -> list[Candidate]:
     """The best first."""
     schedule = vector_gemm if device.schedule == "vector" else tiled_gemm
     found = [*schedule.candidates(product, device), *product_candidates(product, device)]
+    found += tensor.candidates(product, device)
     return sorted(found, key=lambda candidate: candidate.seconds)
 
 

@@ -17,6 +17,11 @@ _TALLEST = max(tile.rows for tile in TILES)
 def candidates(
     product: Product, device: Device, longest_run: int = LONGEST_RUN
 ) -> Iterator[Candidate]:
+    """By multiply-adds."""
+    return tiled.candidates(contraction(product, longest_run), device, "gemm")
+
+
+def contraction(product: Product, longest_run: int = LONGEST_RUN) -> tiled.Contraction:
     def view(matrices: Matrices, rows: Digit, columns: Digit) -> View:
         pointer = Pointer(matrices.buffer, matrices.dtype, matrices.offset)
         pitches = tuple(pitch * (n > 1) for pitch, n in zip(matrices.batch_pitch, product.batch))
@@ -31,5 +36,4 @@ def candidates(
         # The oblong tiles are tall, so make the transpose of a wide result.
         left, right, sides = right, left, sides[::-1]
     result = Result(view(c, *sides), left.pointer, product.epilogue)
-    contraction = tiled.Contraction(left, right, result, product.batch, longest_run)
-    return tiled.candidates(contraction, device, "gemm")
+    return tiled.Contraction(left, right, result, product.batch, longest_run)

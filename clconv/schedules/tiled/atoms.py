@@ -2,12 +2,18 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import ClassVar, TypeAlias
 
 from clconv.core.device import Device
 from clconv.core.elements import DType, ElementType, element
 from clconv.schedules.tiled import costs, rates
+from clconv.schedules.tiled.copiers import Copier
+from clconv.schedules.tiled.loaders import Loader, loader
 from clconv.schedules.tiled.tiles import TILES, Tile
+from clconv.schedules.tiled.walks import View
+
+#: What gets one operand into local memory.
+Feeder: TypeAlias = Loader | Copier
 
 
 @dataclass(frozen=True)
@@ -18,7 +24,7 @@ class Atom(ABC):
     and the epilogue know nothing else of them.
     """
 
-    #: A file in kernels/schedules/tiled/atoms. product.mako imports it, and lists its defs.
+    #: The main loop that feeds it.
     template: ClassVar[str]
     lanes: ClassVar[int]
 
@@ -27,6 +33,20 @@ class Atom(ABC):
     real: ElementType
     #: Whether a fragment is several rows of one column, not several columns of one row.
     along_rows: bool = False
+    #: Of local memory: one is multiplied while the others are filled.
+    stages: int = 2
+    #: One of TENSOR_FORMATS, on tensor cores.
+    tensor_format: str | None = None
+
+    @property
+    @abstractmethod
+    def name(self) -> str:
+        """In a plan's label."""
+
+    @property
+    @abstractmethod
+    def staged(self) -> ElementType:
+        """The type of the operands in local memory."""
 
     @property
     def fragments(self) -> int:
@@ -36,11 +56,15 @@ class Atom(ABC):
     @property
     @abstractmethod
     def registers(self) -> int:
-        """For each item: the sums and the factors."""
+        """For each item: the sums, the factors, and what its feeders hold."""
 
     @abstractmethod
-    def instructions(self, device: Device) -> float:
-        """For each item, each step."""
+    def feeders(self, a: View, b: View, b_digits: int) -> tuple[Feeder, Feeder]:
+        """The terms of `b` have at most `b_digits` digits."""
+
+    @abstractmethod
+    def instructions(self, device: Device, others: float) -> float:
+        """The time of an item's step, in which the main loop issues so many `others`."""
 
     @abstractmethod
     def facing(self, along_rows: bool) -> "Atom":
@@ -51,8 +75,16 @@ class Atom(ABC):
 class MultiplyAdds(Atom):
     """For each term, an item adds the outer product of its own rows and its own columns."""
 
-    template = "multiply_adds"
+    template = "tiled/product"
     lanes = 4
+
+    @property
+    def name(self) -> str:
+        return f"tiled {self.tile.name}"
+
+    @property
+    def staged(self) -> ElementType:
+        return self.real
 
     @property
     def _factor_words(self) -> int:
@@ -60,18 +92,25 @@ class MultiplyAdds(Atom):
 
     @property
     def registers(self) -> int:
+        tile = self.tile
+        on_its_way = tile.depth * (tile.rows + tile.columns) // tile.items
         # The next term's factors are read while this term's are multiplied.
-        return self.tile.own * self.real.words + 2 * self._factor_words
+        return (tile.own + on_its_way) * self.real.words + 2 * self._factor_words
 
-    def instructions(self, device: Device) -> float:
+    def feeders(self, a: View, b: View, b_digits: int) -> tuple[Loader, Loader]:
+        tile = self.tile
+        return loader(a, tile.rows, tile), loader(b, tile.columns, tile, b_digits)
+
+    def instructions(self, device: Device, others: float) -> float:
         products = self.tile.own * costs.multiply_add(self.real.dtype, device)
         issued = products + self._factor_words * rates.LOCAL_READ_INSTRUCTIONS
-        return self.tile.depth * max(issued, self._factor_words * rates.LOCAL_WORD_INSTRUCTIONS)
+        term = max(issued, self._factor_words * rates.LOCAL_WORD_INSTRUCTIONS)
+        return self.tile.depth * term + others
 
     def facing(self, along_rows: bool) -> Atom:
         return self if self.tile.generic else replace(self, along_rows=along_rows)
 
 
 def atoms(real: DType) -> list[Atom]:
-    """Each way to make sums of that type."""
+    """Each way to make sums of that type by multiply-adds."""
     return [MultiplyAdds(tile, element(real)) for tile in TILES]

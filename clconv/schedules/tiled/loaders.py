@@ -88,6 +88,10 @@ class Loader:
         return self.rows + (covered // self.term_lanes - self.rows) % (BANKS // self.term_lanes)
 
     @property
+    def panel_bytes(self) -> int:
+        return self.depth * self.pitch * self.dtype.real.itemsize
+
+    @property
     def instructions(self) -> float:
         """For each item, each step."""
         each = (

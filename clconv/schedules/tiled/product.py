@@ -1,19 +1,18 @@
 """The one tiled matrix product, an implicit GEMM. A pass is its two views and its result."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from math import hypot, prod
 from typing import NamedTuple
 
 from clconv.core.device import Device
 from clconv.core.options import Shape, ceil_div, round_up
-from clconv.core.plan import Argument, Candidate, Plan, Pointer
+from clconv.core.plan import Argument, Candidate, Launch, Plan, Pointer
 from clconv.schedules.items import Types
 from clconv.schedules.launches import launch
 from clconv.schedules.tiled import costs, rates
-from clconv.schedules.tiled.atoms import Atom, atoms
-from clconv.schedules.tiled.loaders import Loader, loader
+from clconv.schedules.tiled.atoms import Atom, Feeder, atoms
 from clconv.schedules.tiled.results import Result
 from clconv.schedules.tiled.split import LONGEST_RUN, PARTS, Split, sum_seconds
 from clconv.schedules.tiled.walks import Matrix, View, count, matrix, merged, stride, walk
@@ -21,8 +20,6 @@ from clconv.schedules.tiled.walks import Matrix, View, count, matrix, merged, st
 #: The digits of the terms of `b`. With no more, the arguments fit in the 1,024 bytes that every
 #: device takes, even with 64-bit indices. docs/gpu.md has the one exception.
 _B_DIGITS = 2
-#: Of local memory: one is multiplied while the other is filled.
-_STAGES = 2
 #: In local memory for each row and column of a tile: a place and an offset, with 64-bit indices.
 _PLACE_BYTES = 24
 #: An item's counters, places and pointers.
@@ -36,12 +33,21 @@ _FURTHER_ROUNDS = (0, 1, 3, 7, 15)
 @dataclass(frozen=True)
 class ProductParams:
     atom: Atom
-    a: Loader
-    b: Loader
+    a: Feeder
+    b: Feeder
     types: Types
     marked: bool
     #: The result's columns come as one digit, which leaves room for a fused epilogue's arguments.
     plain_columns: bool = False
+    #: Whether it takes `RowRuns`.
+    padded_rows: bool = False
+
+
+class RowRuns(NamedTuple):
+    """Of every `padded` rows of `a`, only the first `kept` are rows of the result."""
+
+    kept: int = 1
+    padded: int = 1
 
 
 class Grid(NamedTuple):
@@ -72,6 +78,7 @@ class Contraction:
     longest_run: int = LONGEST_RUN
     #: A byte for each row of each inner batch. Only tiles with a marked row are made, unsplit.
     marks: Pointer | None = None
+    row_runs: RowRuns = RowRuns()  # noqa: RUF009
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -82,19 +89,29 @@ class Contraction:
     def flops(self) -> int:
         return 2 * prod(self.batch) * prod(self.shape)
 
+    def split(self, parts: int) -> Split:
+        return Split(self.result, self.batch, parts)
+
 
 class TiledProduct:
-    """A contraction on one atom, with its sums split as the cost model thinks best."""
+    """A contraction on one atom, with its sums split as the cost model thinks best, or into parts
+    of `run` terms."""
 
-    def __init__(self, contraction: Contraction, atom: Atom, device: Device) -> None:
+    def __init__(
+        self, contraction: Contraction, atom: Atom, device: Device, run: int | None = None
+    ) -> None:
         self._contraction, self._atom, self._device = contraction, atom, device
         self._tile = tile = atom.tile
-        self._a = loader(contraction.a, tile.rows, tile)
-        self._b = loader(contraction.b, tile.columns, tile, _B_DIGITS)
+        self._a, self._b = atom.feeders(contraction.a, contraction.b, _B_DIGITS)
         rows, columns, self._depth = contraction.shape
         self._tiles = (ceil_div(rows, tile.rows), ceil_div(columns, tile.columns))
         self._groups = prod(self._tiles) * prod(contraction.batch)
-        self.seconds, self._run = min((self._seconds(run), run) for run in self._runs())
+        runs = [run] if run else self._runs()
+        self.seconds, self.run = min((self._seconds(one), one) for one in runs)
+
+    @property
+    def split(self) -> Split:
+        return self._split(self.run)
 
     @property
     def fits(self) -> bool:
@@ -103,7 +120,7 @@ class TiledProduct:
             self._tile.items <= device.max_items
             and self._local_bytes <= device.local_bytes
             and self._registers <= device.item_registers
-            and self._groups * self._split(self._run).parts <= device.max_groups[0]
+            and self._groups * self.split.parts <= device.max_groups[0]
         )
 
     @property
@@ -113,19 +130,17 @@ class TiledProduct:
     @property
     def _local_bytes(self) -> int:
         tile, itemsize = self._tile, self._atom.real.itemsize
-        stages = _STAGES * tile.depth * (self._a.pitch + self._b.pitch) * itemsize
+        stages = self._atom.stages * (self._a.panel_bytes + self._b.panel_bytes)
         biases = itemsize * tile.columns
         flag = itemsize if self._contraction.marks else 0
         return stages + _PLACE_BYTES * (tile.rows + tile.columns) + biases + flag
 
     @property
     def _registers(self) -> int:
-        tile, atom = self._tile, self._atom
-        on_its_way = tile.depth * (tile.rows + tile.columns) // tile.items
-        return atom.registers + atom.real.words * on_its_way + _INDEX_REGISTERS
+        return self._atom.registers + _INDEX_REGISTERS
 
     def _split(self, run: int) -> Split:
-        return Split(self._contraction.result, self._contraction.batch, ceil_div(self._depth, run))
+        return self._contraction.split(ceil_div(self._depth, run))
 
     def _runs(self) -> set[int]:
         """The lengths of partial sum that are accurate, and fill the device in whole rounds."""
@@ -150,25 +165,27 @@ class TiledProduct:
             for view in (self._contraction.a, self._contraction.b)
         )
         cached = self._groups * (tile.rows + tile.columns) * self._depth / rates.CACHE_SPEEDUP
-        return (hypot(operands, cached) + split.size * split.parts) * self._atom.real.itemsize
+        written = self._atom.real if split.parts > 1 else self._atom.staged
+        read = hypot(operands, cached) * self._atom.staged.itemsize
+        return read + split.size * split.parts * written.itemsize
 
     def _seconds(self, run: int) -> float:
         tile, device, split = self._tile, self._device, self._split(run)
         steps, loading = run // tile.depth, self._a.instructions + self._b.instructions
-        step = self._atom.instructions(device) + loading + rates.PRODUCT_STEP_INSTRUCTIONS
+        step = self._atom.instructions(device, loading + rates.PRODUCT_STEP_INSTRUCTIONS)
         once = rates.PRODUCT_SETUP_INSTRUCTIONS + tile.own * rates.PRODUCT_STORE_INSTRUCTIONS
         seconds = costs.Demand(
             groups=self._groups * split.parts,
             items=tile.items,
             instructions=steps * step + once,
-            waits=steps + rates.PRODUCT_SETUP_WAITS,
+            waits=steps / (self._atom.stages - 1) + rates.PRODUCT_SETUP_WAITS,
             registers=self._registers,
             traffic=self._traffic(split),
         ).seconds(device)
         return seconds + (sum_seconds(split.scratch, device) if split.parts > 1 else 0)
 
     def _operands(self) -> dict[str, Argument]:
-        """The arguments that tiled/lib/loader.mako reads."""
+        """The arguments that the feeders read."""
         a, b, depth = self._contraction.a, self._contraction.b, self._tile.depth
         a_map = matrix(a)
         b_map = Matrix(b.start, b.batch_pitch, walk(b.rows, 1), walk(b.columns, _B_DIGITS))
@@ -183,10 +200,19 @@ class TiledProduct:
         }
 
     def plan(self, label: str) -> Plan:
-        contraction, tile, split = self._contraction, self._tile, self._split(self._run)
-        result = split.partial() if split.parts > 1 else contraction.result
-        atom = self._atom.facing(result.view.along_rows)
+        split = self.split
+        if split.parts == 1:
+            return Plan(label, (self.launch(self._contraction.result),))
+        launches = self.launch(split.partial()), split.launch(self._device)
+        return Plan(label, launches, {PARTS: split.scratch})
+
+    def launch(self, result: Result) -> Launch:
+        """The product itself, which writes the contraction's result or the parts of it."""
+        contraction, tile, split = self._contraction, self._tile, self.split
+        atom, runs = self._atom.facing(result.view.along_rows), contraction.row_runs
         vectors = result.view.is_aligned(atom.lanes) and atom.along_rows == result.view.along_rows
+        if is_padded := runs.kept < runs.padded:
+            vectors &= not atom.along_rows or runs.kept % atom.lanes == 0
         _, inner_batch = batch = contraction.batch
         to = matrix(result.view)
         plain = result.epilogue.is_fused and len(merged(result.view.columns)) == 1
@@ -195,29 +221,28 @@ class TiledProduct:
             **result.arguments(),
             "to": to._replace(columns=walk(result.view.columns, 1)) if plain else to,
             "bias_pitch": result.bias_pitch,
-            "grid": Grid(*self._tiles, split.parts, inner_batch, self._run, split.size, vectors),
+            "grid": Grid(*self._tiles, split.parts, inner_batch, self.run, split.size, vectors),
             **({"marks": contraction.marks} if contraction.marks else {}),
+            **({"row_runs": runs} if is_padded else {}),
         }
         # A counter runs up to a step for each stage past its last term.
         reach = [
-            view.reach(batch) + _STAGES * tile.depth * abs(merged(view.columns)[-1].pitch)
+            view.reach(batch) + atom.stages * tile.depth * abs(merged(view.columns)[-1].pitch)
             for view in (contraction.a, contraction.b)
         ]
-        reach += [result.view.reach(batch), split.size * split.parts, self._depth + self._run]
-        params = ProductParams(atom, self._a, self._b, result.types, bool(contraction.marks), plain)
-        groups = self._groups * split.parts
+        reach += [result.view.reach(batch), split.size * split.parts, self._depth + self.run]
+        is_marked, groups = bool(contraction.marks), self._groups * split.parts
+        params = ProductParams(atom, self._a, self._b, result.types, is_marked, plain, is_padded)
         main = launch(
-            "tiled/product", params, arguments, groups, tile.items, reach, self._local_bytes
+            atom.template, params, arguments, groups, tile.items, reach, self._local_bytes
         )
-        if split.parts == 1:
-            return Plan(label, (main,))
-        return Plan(label, (main, split.launch(self._device)), {PARTS: split.scratch})
+        return replace(main, tensor_format=atom.tensor_format)
 
 
 def candidates(contraction: Contraction, device: Device, prefix: str) -> Iterator[Candidate]:
     """One for each atom that fits."""
     for atom in atoms(contraction.result.real):
-        tiled, label = TiledProduct(contraction, atom, device), f"{prefix}/tiled {atom.tile.name}"
+        tiled, label = TiledProduct(contraction, atom, device), f"{prefix}/{atom.name}"
         if tiled.fits:
             penalty = 0 if atom.tile.generic else costs.build_penalty(contraction.flops)
             yield Candidate(label, tiled.seconds + penalty, partial(tiled.plan, label))

@@ -50,6 +50,19 @@ LOADER_REPEAT_INSTRUCTIONS = 8.0
 #: For each digit of the counter of terms.
 LOADER_DIGIT_INSTRUCTIONS = 5.0
 
+# Tensor cores.
+
+#: The instructions in whose time local memory takes or delivers a word that no other lane shares.
+TENSOR_WORD_INSTRUCTIONS = 4.0
+#: For each word of a factor that is rounded to TF32.
+TF32_WORD_INSTRUCTIONS = 2.0
+#: For each chunk that is copied in a step: its address, and the copy.
+COPIER_CHUNK_INSTRUCTIONS = 2.0
+#: For each whose bounds are checked.
+COPIER_CHECK_INSTRUCTIONS = 3.0
+#: For each element of an operand that is repacked: its load, and its place in a chunk.
+REPACK_ELEMENT_INSTRUCTIONS = 4.0
+
 # The sum of parts.
 
 #: Finding and finishing a result.

@@ -4,6 +4,7 @@ from math import prod
 from typing import NamedTuple
 
 from clconv.core.device import Device
+from clconv.core.epilogue import IDENTITY, Epilogue
 from clconv.core.job import Operand
 from clconv.core.options import Shape, ceil_div
 from clconv.core.plan import Argument, Launch, Pointer
@@ -51,7 +52,7 @@ class Split(NamedTuple):
     def scratch(self) -> Operand:
         return Operand((self.parts, self.size), self.result.real)
 
-    def partial(self) -> Result:
+    def partial(self, epilogue: Epilogue = IDENTITY) -> Result:
         """The first copy. It runs in the result's direction, so that the sum coalesces."""
         view, (_, inner_batch) = self.result.view, self.batch
         rows, columns = count(view.rows), count(view.columns)
@@ -62,7 +63,7 @@ class Split(NamedTuple):
             (Digit(columns, column_pitch),),
             (inner_batch * rows * columns, rows * columns),
         )
-        return Result(dense, self.result.operand)
+        return Result(dense, self.result.operand, epilogue)
 
     def launch(self, device: Device) -> Launch:
         """Adds the parts and finishes the result."""

@@ -30,7 +30,7 @@ tiled/lib/walks.mako is the device's half.
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import pairwise
 from math import inf, prod
@@ -39,6 +39,7 @@ from typing import NamedTuple
 from clconv.core.axes import merged_axes
 from clconv.core.layout import Tensor
 from clconv.core.options import Shape
+from clconv.core.pieces import as_slice
 from clconv.core.plan import Pointer
 
 #: The digits of a walk, unless a kernel asks for more.
@@ -225,10 +226,34 @@ class View:
             and all(number % lanes == 0 for number in (*lengths, *pitches))
         )
 
-    def reach(self, batch: Shape) -> int:
-        """A bound on the offsets, also of the cells outside the image."""
+    @property
+    def transposed(self) -> "View":
+        return replace(self, rows=self.columns, columns=self.rows)
+
+    def span(self, batch: Shape = (1, 1)) -> int:
+        """From the least offset to the greatest, with the cells outside the image."""
         digits = (*self.rows, *self.columns, *map(Digit, batch, self.batch_pitch))
-        return abs(self.start.offset) + sum((d.length - 1) * abs(d.pitch) for d in digits)
+        return sum((digit.length - 1) * abs(digit.pitch) for digit in digits)
+
+    def reach(self, batch: Shape) -> int:
+        """A bound on the offsets."""
+        return abs(self.start.offset) + self.span(batch)
+
+    def cut_rows(self, kept: Sequence[range]) -> "View":
+        """The rows whose digits lie in those ranges, which may pass the digits' ends."""
+        pairs = [(digit, range(digit.length)[as_slice(one)]) for digit, one in zip(self.rows, kept)]
+        start = Place(
+            self.start.offset + sum(digit.pitch * steps.start for digit, steps in pairs),
+            self.start.code + sum(digit.code * steps.start for digit, steps in pairs),
+        )
+        rows = tuple(digit._replace(length=len(steps)) for digit, steps in pairs)
+        return replace(self, rows=rows, start=start)
+
+    def cut(self, matrices: Sequence[range], rows: range, columns: range) -> "View":
+        """A block of some of the matrices, whose rows and columns have one digit each."""
+        view = self.cut_rows([rows]).transposed.cut_rows([columns]).transposed
+        skipped = sum(one.start * pitch for one, pitch in zip(matrices, self.batch_pitch))
+        return replace(view, start=view.start._replace(offset=view.start.offset + skipped))
 
 
 class Matrix(NamedTuple):

@@ -1,5 +1,7 @@
 """The cost model's constants can be fitted."""
 
+from dataclasses import replace
+
 from candidates import make_job
 from tiled_checks import H100, KINDS
 
@@ -13,6 +15,9 @@ def estimates():
     jobs.append(make_job("grad_input", 8, 8, 8, (96, 96), (3, 3), stride=2, groups=8))
     found = [one for job in jobs for one in direct.candidates(job, H100)]
     found += winograd.candidates(make_job("forward", 1, 256, 256, (6, 7, 10), (3, 3, 3)), H100)
+    for layout in ("channels_first", "channels_last"):
+        job = make_job("forward", 8, 64, 64, (96, 96), (3, 3), padding=1, layout=layout)
+        found += direct.candidates(job, replace(H100, tf32=True))
     return [one.seconds for one in found]
 
 

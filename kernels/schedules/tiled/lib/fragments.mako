@@ -1,8 +1,9 @@
 ## The product's epilogue: an item's fragments go to `c`, wherever its atom says that they lie.
 <%namespace name="results" file="/tiled/lib/results.mako"/>
 
-## `owned` is the C that declares `total`, `row` and `column` for fragment `f`.
-<%def name="store(atom, types, owned)">\
+## `owned` is the C that declares `total`, `row` and `column` for fragment `f`. `loop` is UNROLL if it reads
+## registers, and else ROLLED.
+<%def name="store(atom, types, owned, loop='UNROLL')">\
 <%
   lanes = range(atom.lanes)
   shifts = ", ".join(f"SHIFT({lane})" for lane in lanes)
@@ -18,12 +19,12 @@
 #define OFFSET(lane) (row_offsets[ROW(lane)] + column_offsets[COLUMN(lane)])
 #define SHIFT(lane) shifts[COLUMN(lane)]
   if (grid.vectors) {
-    UNROLL for (int f = 0; f < ${atom.fragments}; f++) {
+    ${loop} for (int f = 0; f < ${atom.fragments}; f++) {
 ${owned}\
       if (IS_WANTED(0)) ${results.store_vector(types, atom.lanes, "OFFSET(0)", "total", f"(fragment)({shifts})")}
     }
   } else {
-    UNROLL for (int f = 0; f < ${atom.fragments}; f++) {
+    ${loop} for (int f = 0; f < ${atom.fragments}; f++) {
 ${owned}\
 % for lane in lanes:
       if (IS_WANTED(${lane})) ${results.store(types, f"OFFSET({lane})", f"total.s{lane}", f"SHIFT({lane})")}

@@ -1,5 +1,6 @@
 ## A Loader of schedules/tiled/loaders.py: how operand `x` gets from global to local memory.
 ## `fetch` starts the loads of a step, into registers, and `stash` waits for them a step later.
+<%namespace name="cursor" file="/tiled/lib/cursor.mako"/>
 <%!
 # For the registers that one load fills: their C type, their PTX type, and their letter in `asm`.
 REGISTERS = {2: ("ushort", "b16", "h"), 4: ("uint", "b32", "r"), 8: ("ulong", "b64", "l")}
@@ -64,12 +65,7 @@ INLINE ${x}_stored ${x}_load(GLOBAL_MEM const ${x}_stored *at)
   ${x}_stored ${x}_next[${loader.vectors}][${loader.loads}];
   const ga_ssize ${x}_lane_pitch = ${x}_map.${"columns" if loader.along_rows else "rows"}.digits[0].pitch;
   UNROLL for (int i = 0; i < ${loader.vectors}; i++) ${x}_rows[i] = ${places}[${x}_row + i * ${loader.row_step}];
-  Place ${x}_cursor = nowhere;
-  index_t ${x}_rest = begin + ${x}_term;
-% for digit in range(loader.digits):
-  index_t ${x}_digit${digit} = take(&${x}_rest, ${x}_map.columns.digits[${digit}].length);
-  ${x}_cursor = stepped(${x}_cursor, ${x}_map.columns.digits[${digit}], ${x}_digit${digit});
-% endfor
+${cursor.start(x, loader.digits)}\
 </%def>
 
 ## Terms past the end are zero in both operands, so they carry no NaN.
@@ -90,19 +86,6 @@ INLINE ${x}_stored ${x}_load(GLOBAL_MEM const ${x}_stored *at)
       if (wanted)
         UNROLL for (int l = 0; l < ${loader.loads}; l++) ${x}_next[i][l] = ${x}_load(at + l * ${x}_lane_pitch);
     }
-</%def>
-
-<%def name="advance(x, loader)">\
-    ${x}_cursor = moved(${x}_cursor, ${x}_stride.move);
-% for digit in range(loader.digits - 1):
-<% length = f"{x}_map.columns.digits[{digit}].length" %>\
-    ${x}_digit${digit} += ${x}_stride.digits[${digit}]${f" + {x}_carry{digit - 1}" if digit else ""};
-    const bool ${x}_carry${digit} = ${x}_digit${digit} >= ${length};
-    if (${x}_carry${digit}) {
-      ${x}_digit${digit} -= ${length};
-      ${x}_cursor = moved(${x}_cursor, ${x}_stride.carries[${digit}]);
-    }
-% endfor
 </%def>
 
 <%def name="stash(x, loader)">\

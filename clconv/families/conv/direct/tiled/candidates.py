@@ -8,7 +8,7 @@ from clconv.core.device import Device
 from clconv.core.elements import sum_type
 from clconv.core.plan import Candidate, Plan
 from clconv.families.conv.correlation import correlation
-from clconv.families.conv.direct.tiled import passes, thin, thin_grad_weight
+from clconv.families.conv.direct.tiled import passes, tensor, thin, thin_grad_weight
 from clconv.families.conv.direct.tiled.packing import Packed, with_packing
 from clconv.families.conv.job import ConvJob
 from clconv.families.conv.steps import completed
@@ -25,6 +25,7 @@ def candidates(job: ConvJob, device: Device) -> Iterator[Candidate]:
         yield from _thin(job, gather, device)
     if not all(passes.source_bounds(gather, phase).fits for phase in gather.phases):
         return
+    yield from tensor.candidates(job, gather, device)
     if job.kind == "grad_weight":
         yield from product.candidates(passes.weight_gradient(job, gather), device, "direct")
     else:
@@ -48,7 +49,7 @@ def _gathers(job: ConvJob, gather: Correlation, device: Device) -> Iterator[Cand
         if all(one.fits for one in products):
             seconds = packing + sum(one.seconds for one in products)
             seconds += 0 if atom.tile.generic else costs.build_penalty(job.problem.flops)
-            label = f"direct/tiled {atom.tile.name}"
+            label = f"direct/{atom.name}"
             plan = partial(_plan, label, job, gather, packs, products, device)
             yield Candidate(label, seconds, plan)
 

@@ -12,11 +12,14 @@ from clconv.core.plan import Argument, Launch, Plan, Pointer
 from clconv.schedules.items import Types
 from clconv.schedules.launches import group_items, launch
 from clconv.schedules.tiled import costs, rates
+from clconv.schedules.tiled.repacking import Repack
 from clconv.schedules.tiled.walks import Digit, View, count, matrix
 
 _ITEMS, _REGISTERS = 128, 32
 #: The digits of a row or a term of the weights; pack.mako declares as many.
 _DIGITS = 5
+#: The scratch buffer of the copy.
+FILTERS = "filters"
 
 
 class Packed(NamedTuple):
@@ -27,7 +30,7 @@ class Packed(NamedTuple):
 
     source: View
     groups: int
-    #: Where it starts in the scratch buffer "filters".
+    #: Where it starts in `FILTERS`.
     offset: int = 0
     multiple: int = 4
 
@@ -40,14 +43,15 @@ class Packed(NamedTuple):
         return self.groups * self.pitch * count(self.source.columns)
 
     @property
-    def end(self) -> int:
-        return self.offset + self.size
+    def scratch(self) -> Operand:
+        """A buffer that ends with it."""
+        return Operand((self.offset + self.size,), self.view.pointer.dtype)
 
     @property
     def view(self) -> View:
         terms = count(self.source.columns)
         return View(
-            Pointer("filters", sum_type(self.source.pointer.dtype), self.offset),
+            Pointer(FILTERS, sum_type(self.source.pointer.dtype), self.offset),
             (Digit(self.pitch, 1),),
             (Digit(terms, self.pitch),),
             (0, self.pitch * terms),
@@ -78,9 +82,9 @@ class Packed(NamedTuple):
         )
 
 
-def with_packing(label: str, packs: Sequence[Packed], device: Device) -> PlanBuilder:
+def with_packing(label: str, packs: Sequence[Packed | Repack], device: Device) -> PlanBuilder:
     """A plan whose preparation makes `packs`, which lie one after another."""
-    builder, last = PlanBuilder(label, device), packs[-1]
-    builder.scratch("filters", Operand((last.end,), last.view.pointer.dtype))
+    builder = PlanBuilder(label, device)
+    builder.scratch(FILTERS, packs[-1].scratch)
     builder.prepare(Plan(label, tuple(pack.launch(device) for pack in packs)))
     return builder

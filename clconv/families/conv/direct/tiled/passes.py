@@ -64,7 +64,7 @@ def _terms(gather: Correlation, channel: Digit, taps: Sequence[Digit]) -> Digits
     return _joined(channel, taps, channels_inside(gather) or gather.depth % 4 == 0)
 
 
-def _windows(gather: Correlation, phase: Phase) -> View:
+def windows(gather: Correlation, phase: Phase) -> View:
     """The source as a matrix with a row for each position and a column for each term."""
     source, bounds = gather.source, source_bounds(gather, phase)
     cells = [bounds.digit(i, a.cells, gather.source_step[i]) for i, a in enumerate(phase)]
@@ -120,27 +120,30 @@ def _siblings(phases: Sequence[AxisPhase]) -> list[_Siblings]:
     return [_Siblings(phase) for phase in phases]
 
 
-def gathers(gather: Correlation) -> Iterator[tuple[Packed, Contraction]]:
-    """The forward pass or the input gradient: filters to pack and their product, by phase."""
-    offset = 0
+def products(gather: Correlation) -> Iterator[tuple[Phase, View, View]]:
+    """For each product of a pass: the phase whose windows it reads, its weights and its cells."""
+    is_inside = gather.target.channel_pitch == 1
     for axes in product(*map(_siblings, gather.axis_phases)):
         phase = tuple(axis.phase for axis in axes)
         weights, cells = _weights(gather, phase), _cells(gather, phase)
         taps = [Digit(a.length, a.tap_step * p) for a, p in zip(axes, gather.tap_pitch)]
         firsts = [Digit(a.length, a.cell_step * p) for a, p in zip(axes, gather.target.pitch)]
-        weights = replace(weights, rows=_joined(weights.rows[0], taps, channels_inside(gather)))
-        cells = replace(cells, columns=_joined(cells.columns[0], firsts, channels_inside(gather)))
+        weights = replace(weights, rows=_joined(weights.rows[0], taps, is_inside))
+        yield phase, weights, replace(cells, columns=_joined(cells.columns[0], firsts, is_inside))
+
+
+def gathers(gather: Correlation) -> Iterator[tuple[Packed, Contraction]]:
+    """The forward pass or the input gradient: filters to pack and their product, by phase."""
+    offset = 0
+    for phase, weights, cells in products(gather):
         packed = Packed(weights, gather.groups, offset)
-        offset = packed.end
+        offset = packed.scratch.size
         result = target_result(gather, cells)
-        yield packed, Contraction(_windows(gather, phase), packed.view, result, (1, gather.groups))
+        yield packed, Contraction(windows(gather, phase), packed.view, result, (1, gather.groups))
 
 
 def weight_gradient(job: ConvJob, gather: Correlation) -> Contraction:
     """The same three matrices, transposed: the sum is over positions."""
-    (phase,) = gather.phases
-    windows, cells, weights = (
-        replace(view, rows=view.columns, columns=view.rows)
-        for view in (_windows(gather, phase), _cells(gather, phase), _weights(gather, phase))
-    )
-    return Contraction(windows, cells, weight_result(job, weights), (1, gather.groups))
+    ((phase, weights, cells),) = products(gather)
+    a, result = windows(gather, phase).transposed, weight_result(job, weights.transposed)
+    return Contraction(a, cells.transposed, result, (1, gather.groups))

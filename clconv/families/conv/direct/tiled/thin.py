@@ -126,7 +126,7 @@ def _plan(
 ) -> Plan:
     packs: list[Packed] = []
     for phase in phases:
-        packs.append(phase.packed(packs[-1].end if packs else 0))
+        packs.append(phase.packed(packs[-1].scratch.size if packs else 0))
     builder = with_packing(label, packs, device)
     builder.launch(*(phase.launch(packed) for phase, packed in zip(phases, packs)))
     return completed(job, gather, builder.build(), device)
