@@ -27,13 +27,22 @@ def case_arrays(case):
     return {name: _archive()[f"{case['id']}/{name}"] for name in case["inputs"] + case["outputs"]}
 
 
+def widened(array):
+    """NumPy's assertions find no NaN in bfloat16, and would subtract in it."""
+    array = np.asarray(array)
+    return array.astype("float32") if array.dtype.name == "bfloat16" else array
+
+
+def assert_equal(got, want, *message):
+    np.testing.assert_array_equal(widened(got), widened(want), *message)
+
+
 def assert_close(got, want, dtype=None):
     """Within the type's tolerance, as a share of the largest wanted value, in every cell."""
     got = np.asarray(got)
     assert got.shape == want.shape
     tolerance = TOLERANCE[np.dtype(dtype or got.dtype).name]
-    # NumPy's assertions do not know bfloat16.
-    got, want = (one.astype("f4") if one.dtype.name == "bfloat16" else one for one in (got, want))
+    got, want = widened(got), widened(want)
     scale = np.abs(want).max(initial=0) or 1
     np.testing.assert_allclose(got, want, rtol=0, atol=tolerance * scale)
 

@@ -4,10 +4,11 @@ from functools import cache
 
 import numpy as np
 import pytest
-from helpers import assert_close, small_integers
+from helpers import assert_close, assert_equal, small_integers
 
 import clconv
 from clconv import reference
+from clconv.core.elements import is_float
 from clconv.schedules import sliding
 
 OPERATIONS = ("max", "indices", "grad first", "grad all", "rop first", "rop all", "avg", "avg_grad")
@@ -31,7 +32,7 @@ def guarded_call(ctx, function, arguments, options, shape, dtype):
 def awkward(rng, shape, dtype="float32"):
     """Many ties, and some NaN and infinities."""
     x = small_integers(rng, shape, dtype)
-    if x.dtype.kind == "f":
+    if is_float(x.dtype):
         draw = rng.random(shape)
         x[draw < 0.25], x[draw < 0.03], x[draw < 0.02] = -np.inf, np.inf, np.nan
     return x
@@ -54,7 +55,7 @@ def check(ctx, operation, shape, window, dtype="float32", **options):
     want = getattr(reference, function)(*arrays, window, **options, **extra)
     want = want if name == "indices" else (want,)
     got = guarded_call(ctx, function, (*arrays, window), options | extra, want[0].shape, dtype)
-    compare = assert_close if name.startswith("avg") else np.testing.assert_array_equal
+    compare = assert_close if name.startswith("avg") else assert_equal
     for one, wanted in zip(got if name == "indices" else (got,), want, strict=True):
         compare(one, wanted)
 

@@ -108,9 +108,8 @@ def write(
     cells = arrangement.in_space(result)
     # Other programs read neither truths nor floats of 16 bits from such files.
     row = element(cells.dtype)
-    cells = cells.astype(
-        np.uint8 if row.is_truth else row.loaded if row.codec else row.dtype, copy=False
-    )
+    stored = row.bits.dtype if row.is_truth else row.loaded if row.codec else row.dtype
+    cells = cells.astype(stored, copy=False)
     each = [dict(zip(arrangement.spatial, ratios)).get(axis, 1.0) for axis in arrangement.space]
     zoom = np.eye(4)
     for at, ratio in enumerate(each):
@@ -127,7 +126,7 @@ def write(
 
 
 def _write_npy(path: Path, cells: NDArray[Any]) -> None:
-    """The format has no bfloat16. That goes as float32, a piece at a time, since it may be mapped."""
+    """The format has no bfloat16. That goes as float32, in pieces, since it may be mapped."""
     if cells.dtype != BFLOAT16:
         np.save(path, cells)
         return

@@ -225,9 +225,8 @@ def _may_join(node: Node, members: list[Node]) -> bool:
     sources, constants = _operands([node, *members])
     (first, *others) = node.inputs
     # A formula would skip the rounding of a cast to a type that holds less.
-    narrows = (
-        not others and is_float(first.dtype) and common_type(first.dtype, node.dtype) != node.dtype
-    )
+    is_cast = not others and is_float(first.dtype)
+    narrows = is_cast and common_type(first.dtype, node.dtype) != node.dtype
     return not narrows and (
         (node.shape, node.dtype) == (members[-1].shape, members[-1].dtype)
         and len(members) < _MOST_TERMS

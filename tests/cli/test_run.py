@@ -335,12 +335,26 @@ def test_a_volume_larger_than_the_device_passes_through_files(run, rng, monkeypa
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("dtype", "stored"), [("float16", "float32"), ("float64", "float64")])
+@pytest.mark.parametrize(
+    ("dtype", "stored"), [("float16", "float32"), ("bfloat16", "float32"), ("float64", "float64")]
+)
 def test_other_types(run, cells, dtype, stored):
     np.save("x.npy", cells)
     assert run(mirror_model(SOLID), "x.npy", "y.tif", "--dtype", dtype) == 0
     want = both(cells).astype(dtype).astype(stored).swapaxes(0, 1)
     assert_array_equal(tifffile.imread("y.tif"), want, strict=True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("flags", [[], ["--window", "4", "--preview", "y.png"]])
+def test_bfloat16_goes_to_an_npy_file_as_float32(run, cells, flags):
+    np.save("x.npy", cells)
+    assert run(mirror_model(SOLID), "x.npy", "y.npy", "--dtype", "bfloat16", *flags) == 0
+    got = np.load("y.npy")
+    assert got.dtype == "float32"
+    assert_array_equal(got, got.astype("bfloat16").astype("float32"))
+    want = slid(cells[None, None], (4, 4, 4))[0] if flags else both(cells)
+    assert_close(got, want, "bfloat16")
 
 
 @pytest.mark.parametrize(("failure", "status"), [(KeyboardInterrupt, 130), (OSError, 1)])

@@ -1,13 +1,14 @@
 """Running networks that are written with graph.make, beside their meaning in NumPy."""
 
 import numpy as np
+from helpers import widened
 
 from clconv.core.device import described
 from clconv.core.job import Operand
 from clconv.graph.cases import MadeModel
 from clconv.graph.runner import Runner
 
-LIMITS = {"float16": 1e-2, "float32": 1e-4, "float64": 1e-11}
+LIMITS = {"float16": 1e-2, "bfloat16": 8e-2, "float32": 1e-4, "float64": 1e-11}
 
 
 def runner_of(function, x, ctx=None):
@@ -22,7 +23,7 @@ def check(ctx, function, shape, dtype="float32", x=None):
     for got, want in zip(results, runner.model.reference(x), strict=True):
         assert got.shape == want.shape and got.flags.c_contiguous
         limit = LIMITS.get(got.dtype.name, 0) * np.abs(want).max(initial=0)
-        np.testing.assert_allclose(got, want, rtol=0, atol=limit, err_msg=str(texts(runner.latest)))
+        np.testing.assert_allclose(widened(got), want, 0, limit, err_msg=str(texts(runner.latest)))
     np.testing.assert_array_equal(x, before)
     return runner.latest
 

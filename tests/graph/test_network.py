@@ -100,11 +100,11 @@ def test_results_are_the_callers_own_and_threads_may_share_a_network(native, mod
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("dtype", ["float16", "float64"])
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float64"])
 def test_other_types(ctx, model, x, dtype):
     got = clconv.Network(model, dtype=dtype, context=ctx)(x)
     assert got.dtype == dtype
-    assert_close(got, meaning(model, x), "float16" if dtype == "float16" else "float32")
+    assert_close(got, meaning(model, x), "float32" if dtype == "float64" else dtype)
 
 
 def test_wrong_inputs_are_named_before_any_launch(native, model, x):

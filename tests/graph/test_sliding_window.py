@@ -63,7 +63,7 @@ def test_a_part_knows_the_windows_that_meet_it(size, window, overlap, side):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("dtype", ["float16", "float64"])
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float64"])
 def test_other_types_in_both_schedules(ctx, x, tmp_path, dtype):
     net = clconv.Network(mirror_model(OPEN), dtype=dtype, context=ctx)
     got = net.sliding_window(x, 8)

@@ -5,9 +5,11 @@ import warnings
 import numpy as np
 import onnx
 import pytest
+from helpers import widened
 from onnx.backend.test.loader import load_model_tests
 
 import clconv
+from clconv.core.elements import is_float
 from clconv.core.job import Operand
 from clconv.graph.onnx.reader import read
 
@@ -70,8 +72,10 @@ def test_case(name):
         found = found if isinstance(found, tuple) else (found,)
         for got, want in zip(found, map(array, outputs), strict=True):
             assert (got.shape, got.dtype) == (want.shape, want.dtype)
-            if want.dtype.kind == "f":
-                np.testing.assert_allclose(got, want, case.rtol, least_error(case, want.dtype))
+            if is_float(want.dtype):
+                np.testing.assert_allclose(
+                    widened(got), widened(want), case.rtol, least_error(case, want.dtype)
+                )
             else:
                 np.testing.assert_array_equal(got, want)
 

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clconv.core.case import Case
+from clconv.core.elements import BFLOAT16
 from clconv.core.options import Shape
 from clconv.families.pool.reference import max_pool
 
@@ -24,11 +25,13 @@ def pool_cases(rng: np.random.Generator) -> list[Case]:
     return [
         Case("max_pool", note, (x, 3), sliding),
         Case("max_pool", "channels last, ceil mode", (x, 2), last),
+        Case("max_pool", "bfloat16", (x.astype(BFLOAT16), 3), sliding),
         Case("max_pool_grad", note, (x, dy, 3), sliding),
         Case("max_pool_grad", "all ties", (x.round(), dy, 3), {**sliding, "ties": "all"}),
         Case("max_pool_grad", "dilated", (x, dy, 2), {**sliding, "dilation": 2}),
         Case("max_pool_rop", note, (x, draw(shape), 3), sliding),
         Case("avg_pool", note, (x, 3), {**sliding, "count_include_pad": False}),
+        Case("avg_pool", "bfloat16", (x.astype(BFLOAT16), 3), sliding),
         Case("avg_pool", "global", (x, shape[2:])),
         Case("avg_pool_grad", note, (dy, shape, 3), sliding),
     ]

@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 
 from clconv.core.case import Case
+from clconv.core.elements import BFLOAT16
 from clconv.families.reduce.reference import reduced
 
 
@@ -18,6 +19,7 @@ def reduce_cases(rng: np.random.Generator) -> list[Case]:
             ("sum", "all axes", x, None),
             ("sum", "uint8, first and last axes", levels, (0, 2)),
             ("mean", "first two axes", x, (0, 1)),
+            ("mean", "bfloat16, last axis", x.astype(BFLOAT16), -1),
             ("max", "last axis", x, -1),
             ("min", "uint8, first axis", levels, 0),
             ("argmax", "uint8 with ties, all axes", levels, None),

@@ -69,7 +69,9 @@ def test_cpu_tile_edges(native, rng, sizes, transposed):
     check_every_candidate(native, rng, *sizes, "float32", transposed)
 
 
-@pytest.mark.parametrize("dtype", ["float16", "float64"])
+@pytest.mark.parametrize(
+    "dtype", ["float16", pytest.param("bfloat16", marks=pytest.mark.slow), "float64"]
+)
 def test_types(native, rng, dtype):
     check_every_candidate(native, rng, 40, 50, 60, dtype, (True, False))
 

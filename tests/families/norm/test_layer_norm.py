@@ -62,7 +62,7 @@ def test_a_first_cell_far_from_the_others_spoils_none(ctx, rng):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("dtype", ["float16", "float64"])
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float64"])
 @pytest.mark.parametrize("channels", [3, 21, 600])
 @pytest.mark.parametrize("layouts", IMAGES)
 def test_other_types(ctx, rng, dtype, channels, layouts):

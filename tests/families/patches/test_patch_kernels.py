@@ -7,6 +7,7 @@ from pool_checks import guarded_call, quick, specialised
 
 import clconv
 from clconv import reference
+from clconv.core.elements import is_float
 
 vectors = pytest.fixture(specialised, name="vectors")
 
@@ -22,14 +23,14 @@ def check(ctx, function, *arguments, **options):
 def check_columns(ctx, shape, window, dtype="float32", **options):
     rng = np.random.default_rng(2)
     columns = check(ctx, "im2col", small_integers(rng, shape, dtype), window, **options)
-    if columns.dtype.kind == "f":
+    if is_float(columns.dtype):
         check(ctx, "col2im", small_integers(rng, columns.shape, dtype), shape, window, **options)
 
 
 def check_neibs(ctx, shape, patch, step, mode, dtype="float32"):
     rng = np.random.default_rng(3)
     neibs = check(ctx, "images2neibs", small_integers(rng, shape, dtype), patch, step, mode)
-    if neibs.dtype.kind == "f":
+    if is_float(neibs.dtype):
         neibs = small_integers(rng, neibs.shape, dtype)
         check(ctx, "images2neibs_grad", neibs, shape, patch, step, mode)
         check(ctx, "neibs2images", neibs, patch, shape, mode, neib_step=step)
@@ -51,7 +52,7 @@ def test_neib_rows(vectors):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("dtype", ["float32", "float16", "float64", "uint8", "int64"])
+@pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16", "float64", "uint8", "int64"])
 @pytest.mark.parametrize(
     ("window", "options"),
     [
@@ -69,7 +70,7 @@ def test_columns_of_other_windows(vectors, window, options, dtype):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("dtype", ["float32", "float16", "float64", "uint8"])
+@pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16", "float64", "uint8"])
 @pytest.mark.parametrize(
     ("patch", "step", "mode"),
     [
@@ -86,7 +87,7 @@ def test_neibs_of_other_patches(vectors, patch, step, mode, dtype):
 
 
 @pytest.mark.parametrize(
-    "dtype", quick(["float32", "float16", "float64", "bool", "int8"], "float32")
+    "dtype", quick(["float32", "float16", "bfloat16", "float64", "bool", "int8"], "float32")
 )
 def test_eye(ctx, dtype):
     for n, m, k in (

@@ -60,7 +60,7 @@ def test_other_windows(vectors, ties, geometry):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("ties", TIES)
-@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "float64"])
 @pytest.mark.parametrize("like", ["neon", "avx2", "avx512"])
 def test_types_and_vector_widths(like, dtype, ties):
     ctx = clconv.init(like=like)

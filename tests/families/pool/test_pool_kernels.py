@@ -6,6 +6,7 @@ from pool_checks import OPERATIONS, check, quick, specialised
 
 import clconv
 from clconv.core import plan
+from clconv.core.elements import float_limits
 
 vectors = pytest.fixture(specialised, name="vectors")
 
@@ -49,7 +50,7 @@ def test_vectors_along_the_inner_axis(vectors, operation):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("dtype", ["float16", "float64"])
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float64"])
 @pytest.mark.parametrize("operation", OPERATIONS)
 def test_floating_types(vectors, operation, dtype):
     options = {"stride": 2, "padding": 1, "ceil_mode": True}
@@ -65,7 +66,7 @@ def test_integers(vectors, dtype):
 
 
 @pytest.mark.parametrize("operation", quick(["avg", "max"], "avg"))
-@pytest.mark.parametrize("dtype", quick(["float32", "float16", "float64"], "float32"))
+@pytest.mark.parametrize("dtype", quick(["float32", "float16", "bfloat16", "float64"], "float32"))
 @pytest.mark.parametrize("layout", quick(["channels_first", "channels_last"], "channels_first"))
 def test_global_pools(ctx, rng, operation, dtype, layout):
     for batch, channels, size in ((1, 1, (41, 43, 45)), (3, 500, (7, 7)), (2, 5, (9001,))):
@@ -75,10 +76,12 @@ def test_global_pools(ctx, rng, operation, dtype, layout):
         if layout == "channels_last":
             x, want = np.moveaxis(x, 1, -1), np.moveaxis(want, 1, -1)
         got = getattr(clconv, f"{operation}_pool")(x, size, layout=layout, context=ctx)
-        np.testing.assert_allclose(got, want, rtol=max(4 * np.finfo(dtype).eps, 1e-13))
+        np.testing.assert_allclose(
+            got.astype(float), want, rtol=max(4 * float(float_limits(x.dtype).eps), 1e-13)
+        )
 
 
-@pytest.mark.parametrize("dtype", quick(["float32", "float16", "float64"], "float32"))
+@pytest.mark.parametrize("dtype", quick(["float32", "float16", "bfloat16", "float64"], "float32"))
 def test_the_gradient_of_a_global_mean(vectors, dtype):
     for shape in ((2, 700, 7, 7), (1, 3, 1, 2), (2, 1, 300, 301)):
         check(vectors, "avg_grad", shape, shape[2:], dtype)

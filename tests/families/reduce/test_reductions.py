@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import clconv
+from clconv.core.elements import float_limits, is_float
 
 NAMES = ("sum", "mean", "max", "min", "argmax", "argmin")
 VIEWS = {
@@ -21,9 +22,11 @@ def agrees(on_device, host, name, **options):
     got, like = getattr(on_device, name)(**options), getattr(host, name)(**options)
     assert isinstance(got, clconv.GpuArray)
     assert (got.shape, got.dtype) == (like.shape, like.dtype)
-    if like.dtype.kind == "f" and name in ("sum", "mean"):
+    if is_float(like.dtype) and name in ("sum", "mean"):
         want = getattr(host.astype(np.float64), name)(**options)
-        np.testing.assert_allclose(got.get(), want, rtol=4 * np.finfo(like.dtype).eps)
+        np.testing.assert_allclose(
+            got.get().astype(float), want, 4 * float(float_limits(like.dtype).eps)
+        )
     else:
         np.testing.assert_array_equal(got.get(), like)
 
@@ -56,7 +59,7 @@ def test_each_type_has_numpys_result(ctx, rng, dtype, name):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", NAMES)
-@pytest.mark.parametrize("dtype", "?bBhHiIlLefd")
+@pytest.mark.parametrize("dtype", [*"?bBhHiIlLefd", "bfloat16"])
 def test_every_type_and_fold(ctx, rng, dtype, name):
     host = (20 * rng.random((41, 70))).astype(int).astype(dtype)
     for axis in (None, 0, 1):

@@ -86,7 +86,7 @@ def test_a_cell_with_no_share_does_not_leak(ctx, rng, layout):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "dtype", ["bool", "int8", "uint16", "int32", "int64", "float16", "float64"]
+    "dtype", ["bool", "int8", "uint16", "int32", "int64", "float16", "bfloat16", "float64"]
 )
 @pytest.mark.parametrize("layout", ["last", "planar"])
 def test_picking_moves_every_type(ctx, rng, dtype, layout):
@@ -96,7 +96,7 @@ def test_picking_moves_every_type(ctx, rng, dtype, layout):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "float64"])
 @pytest.mark.parametrize("channels", [1, 3, 4, 9, 20])
 @pytest.mark.parametrize("layouts", [("last", "slice"), ("slice", "planar"), ("planar", "last")])
 def test_mixing_every_type(ctx, rng, dtype, channels, layouts):

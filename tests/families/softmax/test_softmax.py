@@ -72,7 +72,7 @@ def test_a_long_sum_does_not_drift_and_repeats_to_the_bit(ctx):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("dtype", ["float16", "float64"])
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float64"])
 @pytest.mark.parametrize("logarithm", [False, True])
 @pytest.mark.parametrize("channels", [3, 21, 600])
 @pytest.mark.parametrize("layouts", IMAGES)

@@ -170,7 +170,7 @@ def test_other_widths_and_types(like, dtype, kind):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("like", ["avx2", "avx512", "neon"])
-@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "float64"])
 def test_every_width_and_type(blocking, like, dtype):
     ctx = clconv.init(like=like)
     for kind in PASSES:

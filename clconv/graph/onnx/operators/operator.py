@@ -111,10 +111,9 @@ def settings(*names: str) -> dict[str, Role]:
 
 
 def type_code(dtype: DType) -> int:
-    is_bfloat = dtype == BFLOAT16
-    return int(
-        onnx.TensorProto.BFLOAT16 if is_bfloat else onnx.helper.np_dtype_to_tensor_dtype(dtype)
-    )
+    if dtype == BFLOAT16:
+        return onnx.TensorProto.BFLOAT16
+    return onnx.helper.np_dtype_to_tensor_dtype(dtype)
 
 
 def type_name(code: int) -> str:
