@@ -10,6 +10,7 @@ from helpers import assert_close, assert_equal, widened
 import clconv
 from clconv import ndimage, reference
 from clconv.codegen.render import KERNELS, source_files
+from clconv.compat import pygpu, theano, thnn
 from clconv.core.elements import BFLOAT16
 
 pytestmark = pytest.mark.filterwarnings(
@@ -227,6 +228,22 @@ def test_filters(ctx, rng, source, result):
     options = {"output": result, "mode": "constant", "context": ctx}
     got = ndimage.correlate(image.astype(source), weights.astype(BFLOAT16), **options)
     same(got, want.astype(result))
+
+
+@slow
+def test_the_interfaces_of_other_libraries(native, draw):
+    x = draw(2, 3, 4, 5, 6)
+    layer = thnn.VolumetricConvolution(3, 4, 2, 2, 2, dtype="bfloat16")
+    y = layer.forward(x)
+    layer.zeroGradParameters()
+    layer.backward(x, y)
+    assert y.dtype == layer.gradWeight.dtype == BFLOAT16
+    assert_close(y, reference.conv(x, layer.weight, layer.bias))
+    assert_close(layer.gradWeight, reference.conv_grad_weight(x, y, layer.weight.shape))
+    same(theano.pool_3d(x, (2, 2, 2), True), reference.max_pool(x, 2))
+    parts = [x, x.astype("float16")]
+    want = np.concatenate([one.astype("float32") for one in parts])
+    same(pygpu.concatenate([native.array(one) for one in parts]), want)
 
 
 def test_a_users_kernel_loads_and_stores_it(native, draw):

@@ -174,3 +174,10 @@ def test_workers_spread_over_devices(native, monkeypatch):
         assert sorted(first.values()) == [0, 1]
         restart(client, max(first, key=first.get))
         assert sorted(indices().values()) == [0, 1]
+
+
+def test_bfloat16():
+    x, w = integers((2, 12, 13)).astype("bfloat16"), integers((3, 2, 3, 3)).astype("bfloat16")
+    got = lazy.conv(da.from_array(x, chunks=(2, 5, 7)), w, padding=1).compute(scheduler="sync")
+    assert got.dtype == x.dtype
+    np.testing.assert_array_equal(got.astype(float), clconv.reference.conv(x, w, padding=1))
