@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # A first run on a GPU, from this checkout, with no network and in under eight minutes: the
-# device's facts, `clconv check`, the benchmark layers beside PyTorch, the driver's report on their
-# kernels, and tuning with the time left.
+# device's facts, `clconv check`, the benchmark layers and a whole U-Net beside PyTorch, the
+# driver's report on the layers' kernels, and tuning with the time left.
 #
 #   benchmarks/gpu.sh [RESULTS_FOLDER [LAYER ...]]
 #
@@ -9,6 +9,7 @@
 #                  lacks. PyTorch is timed if the interpreter has it.
 #   PYTHON         the interpreter (python3)
 #   TIME_LIMIT     in seconds (460)
+#   STEPS          those that share the time (check bench network kernels tune)
 #   BATCH_FACTOR   multiplies each layer's batch (16)
 #   PEER           PyTorch's device (cuda); "cpu" rehearses without a GPU
 #   CLCONV_TUNING  the tuning file (tuning.json in the results folder)
@@ -23,25 +24,37 @@ layers=("${@:2}")
 python=${PYTHON:-python3}
 limit=${TIME_LIMIT:-460}
 factor=${BATCH_FACTOR:-16}
+known="check bench network kernels tune"
+steps=${STEPS:-$known}
+for name in $steps; do
+  if [[ " $known " != *" $name "* ]]; then
+    echo "STEPS has '$name', but the steps are: $known" >&2
+    exit 2
+  fi
+done
 failed=()
 mkdir -p "$results" || exit 1
 export PYTHONPATH=$root${PYTHONPATH:+:$PYTHONPATH} PYTHONUNBUFFERED=1
 export CLCONV_TUNING=${CLCONV_TUNING:-$results/tuning.json}
+unset CLCONV_TF32 CLCONV_AUTOTUNE
 
+is_wanted() { [[ " $steps " == *" $1 "* ]]; }
 left() { echo $((limit - SECONDS)); }
 
 # step NAME SECONDS COMMAND...
 step() {
   local name=$1 seconds=$(($2 < $(left) ? $2 : $(left)))
-  # Installing counts among the machine's facts, and has no file of its own.
-  local log=$results/${name/install/devices}.log
+  # Installing counts among the machine's facts, and the network among the benchmark's rows.
+  local file=${name/install/devices}
+  local log=$results/${file/network/bench}.log
   echo "== $name, at ${SECONDS}s"
   if ((seconds < 1)) || ! timeout -k 5 "$seconds" "${@:3}" 2>&1 | tee -a "$log"; then
     failed+=("$name")
   fi
 }
 
-rm -f "$results"/{install,nvidia-smi,devices,check,bench,kernels,tune}.log "$results/bench.jsonl"
+for name in nvidia-smi devices $steps; do rm -f "$results/$name.log"; done
+if is_wanted bench; then rm -f "$results/bench.jsonl"; fi
 if [[ -n ${WHEELS:-} ]]; then
   packages=$(mktemp -d)
   trap 'rm -rf "$packages"' EXIT
@@ -51,24 +64,40 @@ fi
 
 if command -v nvidia-smi >/dev/null; then step nvidia-smi 15 nvidia-smi -q; fi
 step devices 30 "$python" -m clconv devices
-step check $((limit / 4)) "$python" -m clconv check
+if is_wanted check; then step check $((limit / 4)) "$python" -m clconv check; fi
 
 # Each of these stops by itself; the margin lets it finish the row that it is on.
 margin=25
 row_seconds=$((30 + limit / 16))
-share=$(($(left) * 2 / 3))
-step bench $((share + row_seconds + 5)) "$python" "$root/benchmarks/gpu_bench.py" "${layers[@]}" \
-  --json "$results/bench.jsonl" --seconds "$share" --row-seconds "$row_seconds" \
-  --batch-factor "$factor" --peer "${PEER:-cuda}"
-share=$(($(left) / 2 < limit / 12 ? $(left) / 2 : limit / 12))
-step kernels $((share + margin)) "$python" "$root/benchmarks/gpu_kernels.py" "${layers[@]}" \
-  --seconds "$share" --batch-factor "$factor"
-if (($(left) > margin + 5)); then
-  step tune "$(left)" "$python" -m clconv tune ${layers[0]:+--layers "${layers[@]}"} \
-    --seconds $(($(left) - margin)) --batch-factor "$factor"
-else
-  echo "== no time is left to tune"
-fi
+rows=(--row-seconds "$row_seconds" --batch-factor "$factor")
+beside=(--json "$results/bench.jsonl" --peer "${PEER:-cuda}")
+
+# share NAME: its part of the time that is left to it and the later steps.
+share() {
+  local own=0 all=0 entry
+  for entry in bench:8 network:4 kernels:1 tune:4; do
+    if [[ ${entry%:*} == "$1" ]]; then own=${entry#*:}; fi
+    if ((own)) && is_wanted "${entry%:*}"; then all=$((all + ${entry#*:})); fi
+  done
+  echo $((($(left) - margin) * own / all))
+}
+
+# timed_step NAME SECONDS_PAST_ITS_SHARE ARGUMENT...
+timed_step() {
+  is_wanted "$1" || return 0
+  local seconds
+  seconds=$(share "$1")
+  if ((seconds < 1)); then
+    echo "== no time is left for $1"
+  else
+    step "$1" $((seconds + $2)) "$python" "$root/benchmarks/gpu_$1.py" "${@:3}" --seconds "$seconds"
+  fi
+}
+
+timed_step bench $((row_seconds + 5)) "${layers[@]}" "${rows[@]}" "${beside[@]}"
+timed_step network $((row_seconds + 5)) "${rows[@]}" "${beside[@]}"
+timed_step kernels "$margin" "${layers[@]}" --batch-factor "$factor"
+timed_step tune "$margin" "${layers[@]}" --batch-factor "$factor"
 rm -f "$results/tuning.json.lock"
 
 echo "== done in ${SECONDS}s; the results are in $results; failed steps: ${failed[*]:-none}"

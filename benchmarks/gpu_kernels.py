@@ -16,6 +16,7 @@ import warnings
 from collections.abc import Sequence
 
 import pyopencl as cl
+from gpu_ours import context_in
 from gpu_rows import add_row_flags, chosen_rows, new_row, title
 from gpu_workers import describe_error, on_every_core
 
@@ -89,15 +90,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     deadline = time.monotonic() + args.seconds
     # A program that comes from NVIDIA's cache has an empty log.
     os.environ["CUDA_CACHE_DISABLE"] = "1"
-    device = clconv.get_default_context().device
     lines, asked, answers, failed = [], {}, {}, set()
     with on_every_core() as pool:
-        for layer, job in chosen_rows(args):
+        for case in chosen_rows(args):
+            job, device = case.job, context_in(case.mode.tf32).device
             for launch in next(best_plans(job, device)).steps:
                 key = (launch.params, signature(launch))
                 if key not in asked:
                     asked[key] = pool.apply_async(usage, (launch, job))
-                lines.append((f"{title(new_row(layer, job))} {launch.template:24}", key))
+                lines.append((f"{title(new_row(case))} {launch.template:24}", key))
         for heading, key in lines:
             try:
                 answers[key] = asked[key].get(max(deadline - time.monotonic(), 0))

@@ -1,5 +1,7 @@
 """clconv's side of a row of the GPU benchmark. No whole operand or result is ever on the host."""
 
+import os
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, lru_cache, partial
 from typing import Any
@@ -7,77 +9,99 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 from gpu_clock import Clock, timing
-from gpu_rows import TOLERANCE, Row
+from gpu_rows import Case, Mode, Row
 from numpy.typing import NDArray
 
 import clconv
 from clconv.bench.layer_calls import our_call
 from clconv.bench.layers import Layer
 from clconv.core.case import relative_error
+from clconv.core.device import Device
 from clconv.core.elements import FLOAT32
+from clconv.core.job import Job
 from clconv.core.layout import LAYOUTS, Layout
 from clconv.core.options import Shape
 from clconv.driver.quirks.apple import tick_seconds
 from clconv.families.conv.job import PASSES, ConvJob, ConvProblem
 from clconv.families.conv.sampled import Sample, sample
+from clconv.families.registry import ranked
 from clconv.tuning.choice import best_plans
 from clconv.tuning.measure import RandomArray
+from clconv.tuning.store import stored_plan
 
 SAMPLES = 1000
 
 
-def facts() -> dict[str, str]:
-    ctx = clconv.get_default_context()
-    return {"device": ctx.queue.device.name, "planned_for": ctx.device.name}
+@cache
+def context_in(tf32: bool) -> clconv.GpuContext:
+    # Either would make a row something other than its title says.
+    for variable in ("CLCONV_TF32", "CLCONV_AUTOTUNE"):
+        os.environ.pop(variable, None)
+    default = clconv.get_default_context()
+    return clconv.GpuContext.from_queue(default.queue, tf32=True) if tf32 else default
 
 
-def build(job: ConvJob) -> None:
-    clconv.get_default_context().executable(job, best_plans)
+def facts() -> Row:
+    ctx = context_in(False)
+    names = {"device": ctx.queue.device.name, "planned_for": ctx.device.name}
+    return names | {"tensor_formats": ctx.device.tensor_formats}
 
 
-def measure(layer: Layer, job: ConvJob) -> Row:
-    row = _measured(layer, job)
+def build(item: tuple[Job, Mode]) -> None:
+    job, mode = item
+    context_in(mode.tf32).executable(job, best_plans)
+
+
+def is_tuned(job: Job, device: Device) -> bool:
+    return bool(stored_plan(job, device, ranked(job, device), warns=False))
+
+
+def timed(call: Callable[[], object], flops: int, ctx: clconv.GpuContext) -> Row:
+    clock = Clock(
+        lambda: cl.enqueue_marker(ctx.queue), ctx.sync, partial(_between, ctx.queue.device)
+    )
+    found = timing(call, clock)
+    return {
+        "seconds": found.seconds,
+        "clock": "events" if found.agrees else "wall",
+        "event_seconds": found.events,
+        "wall_seconds": found.wall,
+        "tflops": flops / found.seconds / 1e12,
+    }
+
+
+def verdict(error: float, limit: float) -> Row:
+    return {"error": error} | ({} if error <= limit else {"failure": f"WRONG by {error:.1e}"})
+
+
+def measure(case: Case) -> Row:
+    ctx = context_in(case.mode.tf32)
+    row = _measured(case.layer, case.job, ctx)
     # What the pool keeps could make PyTorch run out of memory.
-    clconv.get_default_context().memory.release_idle()
+    ctx.memory.release_idle()
     return row
 
 
-def _measured(layer: Layer, job: ConvJob) -> Row:
-    ctx, problem = clconv.get_default_context(), job.problem
+def _measured(layer: Layer, job: ConvJob, ctx: clconv.GpuContext) -> Row:
+    problem = job.problem
     plain = replace(problem, layout=LAYOUTS["channels_first"], dtype=FLOAT32)
     operands = {name: _operand(_values(plain)[name], problem, ctx) for name in job.inputs}
     # Zeros, because the pool may hand back an earlier, right, result.
     out = ctx.zeros(problem.shape(PASSES[job.kind][2]), problem.dtype)
-    clock = Clock(
-        lambda: cl.enqueue_marker(ctx.queue), ctx.sync, partial(_between, ctx.queue.device)
-    )
-    timed = timing(our_call(layer, job, operands, ctx, out), clock)
+    row = timed(our_call(layer, job, operands, ctx, out), problem.flops, ctx)
+    row |= {"plan": ctx.executable(job, best_plans).plan.label, "tuned": is_tuned(job, ctx.device)}
     expected = _sample(plain, job.kind)
     cells = _cells(out, _stored(tuple(expected.cells), problem.layout))
     error = relative_error(cells, expected.values)
-    row = {
-        "seconds": timed.seconds,
-        "clock": "events" if timed.agrees else "wall",
-        "event_seconds": timed.events,
-        "wall_seconds": timed.wall,
-        "tflops": problem.flops / timed.seconds / 1e12,
-        "plan": ctx.executable(job, best_plans).plan.label,
-        "error": error,
-    }
-    if not error <= TOLERANCE[problem.dtype.name]:
-        row["failure"] = f"WRONG by {error:.1e}"
-    return row
+    return row | verdict(error, ctx.device.tolerance(problem.dtype))
 
 
 @lru_cache(maxsize=32)
 def _values(problem: ConvProblem) -> dict[str, RandomArray]:
-    """Values that float16 holds, so one float64 sample serves both types and both layouts."""
+    """One float64 sample of these serves every mode and layout. They fill all of float32's bits,
+    so that TF32 cannot pass for it; a 16-bit row's error includes their rounding."""
     rng = np.random.default_rng(0)
-    drawn = {name: RandomArray.draw(problem.shape(name), FLOAT32, rng) for name in "xwy"}
-    return {
-        name: one._replace(pool=one.pool.astype("float16").astype("float32"))
-        for name, one in drawn.items()
-    }
+    return {name: RandomArray.draw(problem.shape(name), FLOAT32, rng) for name in "xwy"}
 
 
 @cache

@@ -1,17 +1,56 @@
 """PyTorch's side of a row of the GPU benchmark: on "cuda", or on "cpu" in a rehearsal."""
 
 import time
+from collections.abc import Callable
 from typing import Any
 
 from gpu_clock import Clock, timing
-from gpu_rows import Row
+from gpu_rows import Case, Mode, Row
+from gpu_workers import Failure, Worker
 
 from clconv.bench.layer_calls import torch_backend, torch_call
-from clconv.bench.layers import Layer
-from clconv.families.conv.job import ConvJob, ConvProblem
+from clconv.families.conv.job import ConvProblem
 
-#: For each of our types, cuDNN's modes, and whether each may use TF32.
-MODES = {"float32": {"tf32 off": False, "tf32 on": True}, "float16": {"float16": True}}
+#: PyTorch takes seconds to start again, so it is given up after so many failures in a row.
+PEER_FAILURES = 3
+#: PyTorch may run this long past the deadline, so that the last row is still written.
+PEER_GRACE = 15
+
+
+class Peer:
+    """PyTorch, in a process of its own. Whatever becomes of it is only a note on the row."""
+
+    def __init__(self, device: str) -> None:
+        self._device, self._worker = device, Worker()
+        self._tries = 0 if device == "none" else PEER_FAILURES
+
+    def start(self, seconds: float) -> str:
+        """Its name."""
+        try:
+            if self._tries:
+                return str(self._worker.call(seconds, name, self._device))
+        except Failure as failure:
+            print(f"PyTorch is not timed: {failure}")
+            self._tries = 0
+        return "none"
+
+    def measure(
+        self, limit: float, deadline: float, function: Callable[..., Row], *arguments: object
+    ) -> Row:
+        """What ``function(device, *arguments)`` adds to a row."""
+        seconds = min(limit, deadline + PEER_GRACE - time.monotonic())
+        if not self._tries or seconds <= 0:
+            return {}
+        try:
+            found: Row = self._worker.call(seconds, function, self._device, *arguments)
+        except Failure as failure:
+            self._tries -= 1
+            return {"peer_failure": f"{failure}{'' if self._tries else '; it is timed no more'}"}
+        self._tries = PEER_FAILURES
+        return found
+
+    def close(self) -> None:
+        self._worker.close()
 
 
 def name(device: str) -> str:
@@ -23,23 +62,29 @@ def name(device: str) -> str:
     return f"PyTorch {torch.__version__}, {library}"
 
 
-def measure(device: str, layer: Layer, job: ConvJob) -> Row:
+def torch_in(mode: Mode) -> Any:
+    """PyTorch, set to search for its fastest kernels in that mode."""
     import torch
 
     torch.backends.cudnn.benchmark = True
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = mode.tf32
+    return torch
+
+
+def timed(torch: Any, device: str, call: Callable[[], object]) -> Row:
+    found = timing(call, _clock(torch, device))
+    return {"peer_seconds": found.seconds, "peer_clock": "events" if found.agrees else "wall"}
+
+
+def measure(device: str, case: Case) -> Row:
+    (layer, job, _), torch = case, torch_in(case.mode)
     tensors = {key: _tensor(torch, device, job.problem, key) for key in "xwy"}
-    backend, timings = torch_backend(torch, layer, job.kind, tensors), {}
-    for mode, tf32 in MODES[job.problem.dtype.name].items():
-        torch.backends.cudnn.allow_tf32 = tf32
-        timings[mode] = timing(torch_call(torch, layer, job.kind, tensors), _clock(torch, device))
+    row = timed(torch, device, torch_call(torch, layer, job.kind, tensors))
+    row["peer_backend"] = torch_backend(torch, layer, job.kind, tensors)
     # What PyTorch keeps could make clconv's next row run out of memory.
     del tensors
     torch.cuda.empty_cache()
-    return {
-        "peer": {mode: one.seconds for mode, one in timings.items()},
-        "peer_clock": {mode: "events" if one.agrees else "wall" for mode, one in timings.items()},
-        "peer_backend": backend,
-    }
+    return row
 
 
 def _tensor(torch: Any, device: str, problem: ConvProblem, key: str) -> Any:

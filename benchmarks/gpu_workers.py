@@ -6,8 +6,9 @@ be clean.
 
 import multiprocessing
 import os
-from collections.abc import Callable
-from contextlib import suppress
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
 from multiprocessing.pool import Pool
 from multiprocessing.process import BaseProcess
@@ -31,6 +32,19 @@ def describe_error(error: Exception) -> str:
 
 def on_every_core() -> Pool:
     return _SPAWN.Pool(min(os.cpu_count() or 1, 16))
+
+
+@contextmanager
+def building_ahead(
+    build: Callable[[Any], object], items: Sequence[Any], seconds: float
+) -> Iterator[None]:
+    """Fills the driver's disk cache on every core: one core would spend the whole run building."""
+    deadline = time.monotonic() + seconds
+    with on_every_core() as pool:
+        # A build that fails here fails again in its row, which reports it.
+        builds = pool.map_async(build, items, chunksize=1)
+        yield
+        builds.wait(max(deadline - time.monotonic(), 0))
 
 
 def _serve(pipe: Connection) -> None:

@@ -12,6 +12,7 @@ import clconv
 
 BENCHMARKS = Path(__file__).parents[1] / "benchmarks"
 TINY = {"name": "tiny", "batch": 2, "channels": 3, "filters": 4, "size": [6, 7], "window": 3}
+MODES = ("float32", "float16", "tf32", "bfloat16")
 _PRELUDE = """
 import os, pathlib, signal, time
 import pyopencl as cl
@@ -39,10 +40,19 @@ def planted(folder, code="", layers=(TINY,)):
     return {"PYTHONPATH": path, "PYTHON": sys.executable}
 
 
-def bench(folder, code="", *flags, layers=(TINY,), peer="none"):
-    """The finished benchmark, and its rows."""
+def bench(folder, code="", *flags, layers=(TINY,), peer="none", modes=("float32",)):
+    """The finished benchmark, and its rows: six of each layer in each mode."""
     log = folder / "bench.jsonl"
-    flags = ("--json", log, "--batch-factor", 1, "--peer", peer, *flags)
+    flags = ("--json", log, "--batch-factor", 1, "--peer", peer, "--modes", *modes, *flags)
     done = run_python(BENCHMARKS / "gpu_bench.py", *flags, **planted(folder, code, layers))
     assert log.exists(), done.stdout + done.stderr
     return done, [json.loads(line) for line in log.read_text().splitlines()[1:]]
+
+
+def network(folder, code="", *flags):
+    """The finished benchmark of the toy network beside PyTorch on a CPU, and its rows."""
+    log = folder / "bench.jsonl"
+    flags = ("--json", log, "--batch-factor", 1, "--peer", "cpu", *flags)
+    done = run_python(BENCHMARKS / "gpu_network.py", *flags, **planted(folder, code))
+    assert log.exists(), done.stdout + done.stderr
+    return done, [json.loads(line) for line in log.read_text().splitlines()]

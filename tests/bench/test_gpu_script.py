@@ -44,13 +44,25 @@ def test_only_the_missing_wheels_are_needed(tmp_path):
     wheels.mkdir()
     for name, needs in {"pyopencl": ["numpy", "pytools"], "pytools": []}.items():
         wheel(wheels, name, needs)
-    for name in ("mako", "filelock", "platformdirs", "tqdm"):
+    for name in ("mako", "filelock", "ml_dtypes", "platformdirs", "tqdm"):
         wheel(wheels, name)
     python = tmp_path / "venv" / "bin" / "python"
-    done = gpu_sh(tmp_path / "results", WHEELS=wheels, PYTHON=python, PIP_CONFIG_FILE=os.devnull)
+    done = gpu_sh(
+        tmp_path / "results",
+        WHEELS=wheels,
+        PYTHON=python,
+        STEPS="check",
+        PIP_CONFIG_FILE=os.devnull,
+    )
     assert "install" not in done.stdout.rpartition("failed steps")[2], done.stdout
     assert "all imported" in (tmp_path / "results" / "check.log").read_text()
     assert not list(site.glob("mako*"))
+
+
+def test_an_unknown_step_is_named(tmp_path):
+    done = gpu_sh(tmp_path, STEPS="bench tuning")
+    assert done.returncode == 2
+    assert "'tuning', but the steps are" in done.stderr
 
 
 @pytest.mark.slow
@@ -62,7 +74,9 @@ def test_all_results_are_in_eight_files(tmp_path):
     results = tmp_path / "results"
     done = gpu_sh(results, WHEELS=tmp_path, BATCH_FACTOR=1, **variables)
     assert done.returncode == 0, done.stdout
-    (section,) = json.loads((results / "tuning.json").read_text())["sections"]
-    assert len(section["winners"]) == 6
+    sections = json.loads((results / "tuning.json").read_text())["sections"]
+    problems = " ".join(problem for section in sections for problem in section["winners"])
+    assert all(f" {dtype} " in problems for dtype in ("float32", "float16", "bfloat16"))
+    assert "toy U-Net" in (results / "bench.jsonl").read_text()
     assert "kernels reported; 0 failed" in (results / "kernels.log").read_text()
     assert len(list(results.iterdir())) == 8

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from first_run import bench
+from first_run import MODES, bench, network
 
 from clconv.bench import layer_calls
 from clconv.bench.layers import Layer
@@ -26,13 +26,38 @@ def test_the_back_end_named_is_the_one_that_runs(dtype, dilation):
     assert OPERATORS[backend] in {event.name for event in profile.function_events}
 
 
-def test_each_row_names_its_back_end(tmp_path):
-    done, rows = bench(tmp_path, peer="cpu")
-    assert (done.returncode, len(rows)) == (0, 12)
+def test_each_row_has_its_like_and_names_its_back_end(tmp_path):
+    code = """
+        from clconv.bench import layer_calls
+
+        def torch_call(torch, layer, kind, tensors):
+            with (HERE / "modes").open("a") as file:
+                print(tensors["x"].dtype, torch.backends.cudnn.allow_tf32, file=file)
+            return real_call(torch, layer, kind, tensors)
+
+        real_call, layer_calls.torch_call = layer_calls.torch_call, torch_call
+    """
+    done, rows = bench(tmp_path, code, peer="cpu", modes=MODES)
+    assert (done.returncode, len(rows)) == (0, 24)
+    likes = {mode: f"torch.{mode} False" for mode in MODES} | {"tf32": "torch.float32 True"}
+    assert (tmp_path / "modes").read_text().splitlines() == [likes[row["mode"]] for row in rows]
     for row in rows:
         assert row["peer_backend"] in torch._C._ConvBackend.__members__
-        assert f"{row['peer_backend']}: geometric mean" in done.stdout
-        assert len(row["peer"]) == (2 if row["dtype"] == "float32" else 1)
+        assert f"{row['mode']}, all layers: geometric mean" in done.stdout
+        assert f", {row['peer_backend']} " in done.stdout
+
+
+def test_the_network_agrees_with_pytorch_and_a_wrong_mode_is_found(tmp_path):
+    code = """
+        call = clconv.Network.__call__
+        clconv.Network.__call__ = lambda net, x: call(net, -x if x.dtype == "float16" else x)
+    """
+    done, rows = network(tmp_path, code)
+    assert [row["mode"] for row in rows] == list(MODES)
+    assert [row["mode"] for row in rows if "failure" in row] == ["float16"]
+    assert all(row["peer_seconds"] > 0 for row in rows)
+    assert 0 < rows[0]["error"] < 1e-5 < rows[-1]["peer_error"]
+    assert done.returncode == 1
 
 
 @pytest.mark.parametrize("fault", ["raise RuntimeError('out of memory')", "os._exit(3)"])
@@ -54,13 +79,13 @@ def test_a_peers_failure_hides_no_verdict(tmp_path, fault):
     assert "failure" not in spoilt
     assert spoilt["tflops"] > 0
     assert spoilt["peer_failure"] in done.stdout
-    assert fine["peer"]
-    assert "12 of 12 rows ran; 4 failed" in done.stdout
+    assert fine["peer_seconds"]
+    assert "6 of 6 rows ran; 2 failed" in done.stdout
 
 
 @pytest.mark.slow
 def test_a_peer_that_keeps_failing_is_given_up(tmp_path):
     code = "import clconv.bench.layer_calls as calls; calls.torch_call = lambda *_: 1 / 0"
     done, rows = bench(tmp_path, code, peer="cpu")
-    assert ["peer_failure" in row for row in rows] == [True] * 3 + [False] * 9
+    assert ["peer_failure" in row for row in rows] == [True] * 3 + [False] * 3
     assert done.returncode == 0
