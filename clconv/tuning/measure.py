@@ -4,7 +4,6 @@ import time
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from math import inf, isfinite, sqrt
@@ -27,7 +26,7 @@ from clconv.core.layout import dense_pitches
 from clconv.core.options import Shape
 from clconv.core.plan import Candidate, Plan
 from clconv.driver.executable import Executable
-from clconv.driver.profile import recordings
+from clconv.driver.profile import unrecorded
 from clconv.errors import BuildError, GpuArrayException, UnsupportedException, driver_errors
 from clconv.families.registry import ranked, tuning_of
 from clconv.tuning.store import not_stored, store, winner_key
@@ -218,17 +217,7 @@ def is_hopeless(candidate: Candidate, best: Candidate) -> bool:
     return candidate.seconds > _HOPELESS * best.seconds
 
 
-@contextmanager
-def _unrecorded() -> Iterator[None]:
-    """A profile holds the caller's own runs, and would slow these."""
-    token = recordings.set(())
-    try:
-        yield
-    finally:
-        recordings.reset(token)
-
-
-@_unrecorded()
+@unrecorded()
 def timed_plans(
     job: Job, context: GpuContext, deadline: float, candidates: Sequence[Candidate] = (),
     patience: Patience | None = None,
