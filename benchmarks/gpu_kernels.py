@@ -99,6 +99,8 @@ def main(argv: Sequence[str] | None = None) -> int:
                 if key not in asked:
                     asked[key] = pool.apply_async(usage, (launch, job))
                 lines.append((f"{title(new_row(case))} {launch.template:24}", key))
+            if time.monotonic() > deadline:
+                break
         for heading, key in lines:
             try:
                 answers[key] = asked[key].get(max(deadline - time.monotonic(), 0))

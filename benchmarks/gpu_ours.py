@@ -1,7 +1,7 @@
 """clconv's side of a row of the GPU benchmark. No whole operand or result is ever on the host."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache, lru_cache, partial
 from typing import Any
@@ -21,6 +21,7 @@ from clconv.core.elements import FLOAT32
 from clconv.core.job import Job
 from clconv.core.layout import LAYOUTS, Layout
 from clconv.core.options import Shape
+from clconv.core.plan import Candidate
 from clconv.driver.quirks.apple import tick_seconds
 from clconv.families.conv.job import PASSES, ConvJob, ConvProblem
 from clconv.families.conv.sampled import Sample, sample
@@ -53,7 +54,11 @@ def build(item: tuple[Job, Mode]) -> None:
 
 
 def is_tuned(job: Job, device: Device) -> bool:
-    return bool(stored_plan(job, device, ranked(job, device), warns=False))
+    def candidates() -> Iterator[Candidate]:
+        # Only if the file has the problem: to rank all of the rows takes many seconds.
+        yield from ranked(job, device)
+
+    return bool(stored_plan(job, device, candidates(), warns=False))
 
 
 def timed(call: Callable[[], object], flops: int, ctx: clconv.GpuContext) -> Row:

@@ -26,8 +26,10 @@ from clconv.tuning.store import tuning_path, winner_key
 
 #: One of the network's problems follows so many rows.
 ROWS_IN_TURN = 3
-#: A problem's builds stop after this long, and all its work after the grace too.
-PROBLEM_SECONDS, GRACE = 30, 20
+#: A problem's builds stop after the first, and it is taken to have hung after the second.
+PROBLEM_SECONDS, HUNG_SECONDS = 30, 180
+#: The last problem may run this long past the deadline.
+GRACE = 20
 
 
 class Problem(NamedTuple):
@@ -41,7 +43,7 @@ def problems(args: argparse.Namespace) -> tuple[list[Problem], int]:
     size = Size.of(args.batch_factor)
     rows = [Problem(title(new_row(case)), case.job, case.mode) for case in chosen_rows(args)]
     layers = [
-        Problem(f"{size.name:47} {mode.name:8}", tuning_of(job).timed(job), mode)
+        Problem(f"{_step_name(size, job):47} {mode.name:8}", tuning_of(job).timed(job), mode)
         for job, mode in network_jobs(size, chosen_modes(args))
         if family_of(job).tuning
     ]
@@ -53,6 +55,11 @@ def problems(args: argparse.Namespace) -> tuple[list[Problem], int]:
     return [one for one in wanted if not is_tuned(one.job, context_in(one.mode.tf32).device)], len(
         wanted
     )
+
+
+def _step_name(size: Size, job: Job) -> str:
+    shape = next(iter(job.outputs.values())).shape
+    return f"{size.name}, to {'x'.join(map(str, shape))}"
 
 
 def build(problem: Problem) -> None:
@@ -89,9 +96,9 @@ def run(args: argparse.Namespace, worker: Worker) -> int:
     for problem in wanted:
         if (left := deadline - time.monotonic()) <= 0:
             break
-        seconds = min(left, PROBLEM_SECONDS)
+        limit, seconds = min(left + GRACE, HUNG_SECONDS), min(left, PROBLEM_SECONDS)
         try:
-            print(problem.title, worker.call(seconds + GRACE, tune, problem, seconds), flush=True)
+            print(problem.title, worker.call(limit, tune, problem, seconds), flush=True)
             tuned += 1
         except Failure as failure:
             if time.monotonic() >= deadline + GRACE:
