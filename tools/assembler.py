@@ -6,6 +6,7 @@ import shutil
 import sysconfig
 import tempfile
 from collections import Counter
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +18,8 @@ from clconv.core.options import ceil_div, round_up
 BUILTINS = LIBCLC / "nvptx64--nvidiacl.bc"
 TARGET = ("--target=nvptx64-nvidia-nvcl", "-march=sm_90")
 KINDS = {"fma": "fma", "ld.shared": "lds", "st.shared": "sts", "ld.global": "ldg", "div": "div"}
+#: The tensor cores' instructions count as those that they replace.
+_COUNTED = {**KINDS, "mma": "fma", "ldmatrix": "lds", "cp.async.ca": "ldg", "cp.async.cg": "ldg"}
 
 
 class Report(NamedTuple):
@@ -28,6 +31,12 @@ class Report(NamedTuple):
     mix: dict[str, int]
     #: The share of its multiply-adds that hide each of its global loads, in the machine code.
     cover: float = 0.0
+    #: The main loop's machine instructions, counted by opcode.
+    opcodes: Mapping[str, int] = {}
+
+    @property
+    def tensor_share(self) -> float:
+        return self.opcodes.get("HMMA", 0) / max(sum(self.opcodes.values()), 1)
 
     @property
     def share(self) -> float:
@@ -57,7 +66,8 @@ def _blocks(ptx: str) -> dict[str, Block]:
         elif found := re.match(r"(@!?%\w+\s+)?([a-z][\w.]*)\s*([^;]*);", line):
             block = block or Block(Counter(), set())
             name = found[2].replace("rem.", "div.")
-            block.mix[next((KINDS[key] for key in KINDS if name.startswith(key)), "other")] += 1
+            kinds = (kind for start, kind in _COUNTED.items() if name.startswith(start))
+            block.mix[next(kinds, "other")] += 1
             if name.startswith(("bra", "ret")):
                 block.exits.add(found[3])
                 block, following = (block, f"line {number}") if found[1] else (None, None)
@@ -138,4 +148,5 @@ def assemble(source: str) -> Report:
         total(r"(\d+) bytes smem", least=0),
         main_loop(text),
         machine_code.cover(listing),
+        machine_code.mix(listing),
     )

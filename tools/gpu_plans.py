@@ -16,12 +16,12 @@ from clconv.bench.layers import Layer, load_layers
 from clconv.codegen.render import render
 from clconv.codegen.signature import signature
 from clconv.core.device import Device
-from clconv.core.elements import FLOAT16, FLOAT32, FLOAT64
+from clconv.core.elements import BFLOAT16, FLOAT16, FLOAT32, FLOAT64
 from clconv.core.epilogue import Epilogue
 from clconv.core.job import Job, Operand
 from clconv.core.layout import LAYOUTS, dense_pitches
 from clconv.core.plan import Launch, Plan
-from clconv.families.conv.job import PASSES
+from clconv.families.conv.job import PASSES, ConvJob
 from clconv.families.elementwise import map as elementwise
 from clconv.families.elementwise.eye import EyeJob
 from clconv.families.filter.job import smooth_job
@@ -42,6 +42,8 @@ from clconv.schedules.tiled.product import ProductParams
 from clconv.tuning.choice import best_plans
 
 BATCH_FACTOR = 16
+#: A layer is wide if a group has this many channels and filters.
+_WIDE = 32
 _LAYOUTS = ("channels_first", "channels_last")
 _VOLUMES = (2, 64, 32, 56, 56)
 R = TypeVar("R")
@@ -54,14 +56,22 @@ class Use(NamedTuple):
     plan: Plan
 
 
+def is_wide(job: ConvJob) -> bool:
+    return min(job.problem.group_channels, job.problem.group_filters) >= _WIDE
+
+
 def layer_uses(layers: Sequence[Layer], device: Device) -> Iterator[Use]:
-    """The plan of "auto" and, where that is another, of "direct"."""
-    for layer, kind, layout, dtype in product(layers, PASSES, _LAYOUTS, ("float32", "float16")):
-        job = layer.job(kind, layout, dtype, BATCH_FACTOR)
-        found = ranked(job, device)
+    """The plan of "auto" and, where that is another, of "direct". Wide layers also come in the
+    further formats of the tensor cores."""
+    formats = dict.fromkeys(("float32", "float16", *device.tensor_formats))
+    for layer, kind, layout, name in product(layers, PASSES, _LAYOUTS, formats):
+        job = layer.job(kind, layout, name.replace("tf32", "float32"), BATCH_FACTOR)
+        if name in ("bfloat16", "tf32") and not is_wide(job):
+            continue
+        found = ranked(job, replace(device, tf32=name == "tf32"))
         direct = next(one for one in found if one.label.startswith("direct/"))
         for candidate in dict.fromkeys((found[0], direct)):
-            yield Use(f"{layer.name} {kind} {layout} {dtype}", job, candidate.plan())
+            yield Use(f"{layer.name} {kind} {layout} {name}", job, candidate.plan())
 
 
 def other_uses(device: Device) -> Iterator[Use]:
@@ -83,6 +93,12 @@ def _other_convolutions(device: Device) -> Iterator[Use]:
             "reflect": replace(usual, problem=replace(usual.problem, padding_mode="reflect")),
             "64-bit indices": layer.job(kind, batch_factor=2**11),
         }
+        jobs["bfloat16"] = layer.job(kind, dtype=BFLOAT16, batch_factor=BATCH_FACTOR)
+        if device.tensor_formats and layer is wide:
+            jobs["64-bit float16"] = layer.job(kind, "channels_last", FLOAT16, 2**11)
+            plain = replace(device, tensor_formats=())
+            job = layer.job(kind, dtype=FLOAT16, batch_factor=BATCH_FACTOR)
+            yield Use(f"no tensor cores {layer.name} {kind}", job, ranked(job, plain)[0].plan())
         if device.has_double:
             jobs["float64"] = layer.job(kind, dtype=FLOAT64, batch_factor=BATCH_FACTOR)
         for note, job in jobs.items():
@@ -167,6 +183,13 @@ def variant(launch: Launch) -> str:
     params = launch.params
     if not isinstance(params, ProductParams):
         return launch.template
+    if launch.tensor_format:
+        # The direction of chunks; ? if their bounds are checked; digits.
+        copiers = (
+            f"{'rows' if one.along_rows else 'terms'}{'?' * one.checks}/{one.digits}"
+            for one in (params.a, params.b)
+        )
+        return f"{params.atom.name} {params.a.dtype} {' '.join(copiers)}"
     # The direction of neighbouring items; * one load a vector, or + one a lane; lanes; digits.
     loaders = (
         f"{'rows' if one.along_rows else 'terms'}{'*+'[one.gathers]}{one.lanes}/{one.digits}"

@@ -1,15 +1,20 @@
 """The order of a loop's instructions in NVIDIA's machine code, as nvdisasm prints it."""
 
 import re
+from collections import Counter
 from typing import NamedTuple
 
 _INSTRUCTION = re.compile(r"/\*\w+\*/\s+(?:@!?\w+\s+)?([A-Z][\w.]*)\s*([^;]*);")
-_MULTIPLY_ADDS = ("FFMA", "DFMA")
+_MULTIPLY_ADDS = ("FFMA", "DFMA", "HMMA")
 
 
 class Instruction(NamedTuple):
     name: str
     operands: str
+
+    @property
+    def opcode(self) -> str:
+        return self.name.partition(".")[0]
 
     @property
     def data(self) -> set[int]:
@@ -44,12 +49,17 @@ def _multiply_adds(code: list[Instruction]) -> int:
     return sum(one.name.startswith(_MULTIPLY_ADDS) for one in code)
 
 
+def mix(listing: str) -> dict[str, int]:
+    """The loop's instructions, counted by opcode."""
+    return dict(Counter(one.opcode for one in barrier_loop(listing)))
+
+
 def cover(listing: str) -> float:
     """The share of the loop's multiply-adds that run while a global load is on its way, for the
     load that is worst off. It is 0 if there is no loop with loads, a barrier and multiply-adds."""
     loop, counts = barrier_loop(listing), []
     for at, load in enumerate(loop):
-        if load.name.startswith("LDG"):
+        if load.opcode == "LDG":
             # The next use of its registers waits for it, in this turn or the next.
             after = loop[at + 1 :] + loop[: at + 1]
             waits = next(n for n, one in enumerate(after) if one.registers & load.data)

@@ -3,8 +3,8 @@
 clang and libclc turn each kernel into PTX, and ptxas into sm_90 code. The front end is not the
 driver's, so this is evidence and not a timing. The exit status is 1 if a kernel spills or has a
 stack frame, if the product waits for a load before its multiply-adds, if a wide float32 layer's
-main loop is under 70% multiply-adds, or if a layer's main kernel leaves a multiprocessor without
-a group.
+main loop is under 70% multiply-adds or a wide 16-bit layer's under 20% HMMA, if the tensor cores'
+main loop has a bank conflict, or if a layer's main kernel leaves a multiprocessor without a group.
 """
 
 import argparse
@@ -12,10 +12,11 @@ import sys
 from collections.abc import Iterator, Sequence
 from functools import partial
 
+import banks
 import gpu_plans
 from assembler import KINDS, Report, assemble, is_installed, versions
 from compilers import cached
-from gpu_plans import Use, chosen, source_of, variant
+from gpu_plans import Use, chosen, is_wide, source_of, variant
 
 from clconv.bench.layers import load_layers
 from clconv.core.device import KNOWN_DEVICES
@@ -25,9 +26,10 @@ H100 = KNOWN_DEVICES["h100"]
 LEAST_SHARE = 0.70
 #: The share of a step's multiply-adds that must run between a load and its use.
 LEAST_COVER = 0.85
-#: A layer is wide if a group has this many channels and filters.
-WIDE = 32
-MAIN_TEMPLATES = ("tiled/product", "conv/direct/tiled/thin", "conv/direct/tiled/thin_grad_weight")
+#: Of the machine instructions. A tensor core takes one in the time of about six others.
+LEAST_TENSOR_SHARE = 0.20
+PRODUCTS = ("tiled/product", "tiled/tensor_product")
+MAIN_TEMPLATES = (*PRODUCTS, "conv/direct/tiled/thin", "conv/direct/tiled/thin_grad_weight")
 
 
 def kernel_faults(launch: Launch, report: Report) -> Iterator[str]:
@@ -37,12 +39,17 @@ def kernel_faults(launch: Launch, report: Report) -> Iterator[str]:
         yield f"has a stack frame of {report.stack_bytes} bytes"
     if report.local_bytes > launch.local_bytes:
         yield f"takes {report.local_bytes} bytes of local memory but declares {launch.local_bytes}"
-    if launch.template != "tiled/product":
+    if launch.template not in PRODUCTS:
         return
     # Finding the cell that a padding mode repeats may divide, but only outside the image.
-    if report.mix.get("div") and not launch.params.a.repeats:
+    if report.mix.get("div") and (launch.tensor_format or not launch.params.a.repeats):
         yield "divides in its main loop"
-    if report.cover < LEAST_COVER:
+    if launch.tensor_format:
+        if missing := {"HMMA", "LDGSTS"} - report.opcodes.keys():
+            yield f"has no {' or '.join(sorted(missing))} in its main loop"
+        if (ways := banks.worst_conflict(source_of(launch), launch.params)) > 1:
+            yield f"has a {ways}-way bank conflict in its main loop"
+    elif report.cover < LEAST_COVER:
         yield f"waits for a load after {report.cover:.0%} of a step's multiply-adds"
 
 
@@ -52,8 +59,13 @@ def use_faults(use: Use, reports: Sequence[Report]) -> Iterator[str]:
     groups = max((launch.groups[0] for launch, _ in main), default=0)
     if groups < H100.compute_units:
         yield f"its main kernel has {groups} groups for {H100.compute_units} multiprocessors"
-    problem = use.job.problem
-    if problem.dtype == "float32" and min(problem.group_channels, problem.group_filters) >= WIDE:
+    if not is_wide(use.job):
+        return
+    if use.job.problem.dtype != "float32":
+        share = min((report.tensor_share for _, report in main), default=0)
+        if share < LEAST_TENSOR_SHARE:
+            yield f"HMMA are {share:.0%} of its main loop"
+    elif not any(launch.tensor_format for launch, _ in main):
         share = min((report.share for _, report in main), default=0)
         if share < LEAST_SHARE:
             yield f"multiply-adds are {share:.0%} of its main loop"
@@ -64,7 +76,7 @@ def _row(launch: Launch, report: Report, user: str) -> str:
     return (
         f"{variant(launch):52} {report.registers:4} {report.spill_bytes:5} {report.stack_bytes:5} "
         f"{report.local_bytes:6} {report.occupancy(launch.items):5.0%} {mix} {report.share:5.0%}"
-        f" {report.cover:5.0%}  {user}"
+        f" {report.cover:5.0%} {report.tensor_share:5.0%}  {user}"
     )
 
 
@@ -79,7 +91,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     uses = layers + chosen(gpu_plans.other_uses(H100), args.names)
     fields_of = partial(cached, assemble, versions(), args.cache)
     kinds = " ".join(f"{kind:>5}" for kind in (*KINDS.values(), "other"))
-    print(f"{'kernel':52} regs spill stack  local warps {kinds}  fma% cover  first needed by")
+    print(f"{'kernel':52} regs spill stack  local warps {kinds}  fma% cover  HMMA  first needed by")
     reports, faults = {}, []
     for launch, user, fields in gpu_plans.compiled(uses, fields_of, args.jobs):
         reports[source_of(launch)] = report = Report(*fields)
