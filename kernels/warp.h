@@ -146,7 +146,8 @@ GA_TWIN void ga_mma(float *sums, const float2 *a, const float2 *b, __local ga_ex
     __local const float4 *row = (__local const float4 *)warp->factors.a[g + 8 * (i / 2)];
     __local const float4 *column = (__local const float4 *)warp->factors.b[2 * t + i % 2];
     const float4 sum = row[0] * column[0] + row[1] * column[1] + row[2] * column[2] + row[3] * column[3];
-    sums[i] += sum.x + sum.y + sum.z + sum.w;
+    /* Not by its lanes: Oclgrind crashes on the shuffles that those become. */
+    sums[i] += dot(sum, (float4)(1));
   }
   barrier(CLK_LOCAL_MEM_FENCE);
 }

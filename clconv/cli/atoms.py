@@ -2,16 +2,15 @@
 
 from clconv.driver.session import Session
 
+MULTIPLY_ADDS = "products by multiply-adds"
+
 
 def atoms_in_use(session: Session) -> str:
     """It runs the tensor cores' self-tests, and each that fails warns why."""
     with session.lock:
-        faults = {one: session.tensor_fault(one) for one in session.device.tensor_formats}
-    passed = [one for one, fault in faults.items() if not fault]
-    failed = ", ".join(one for one, fault in faults.items() if fault)
+        failed = ", ".join(filter(session.tensor_fault, session.device.tensor_formats))
+    used = ", ".join(session.device.tensor_formats)
     if not session.device.tf32:
-        passed = [one.replace("tf32", "tf32 if asked") for one in passed]
-    used = f"tensor cores in {', '.join(passed)}; else multiply-adds" if passed else "multiply-adds"
-    return f"products by {used}" + f" (tensor cores FAILED their self-test in {failed})" * bool(
-        failed
-    )
+        used = used.replace("tf32", "tf32 if asked")
+    text = f"products by tensor cores in {used}; else by multiply-adds" if used else MULTIPLY_ADDS
+    return f"{text} (tensor cores FAILED their self-test in {failed})" if failed else text

@@ -29,6 +29,11 @@ def build_options(device: cl.Device) -> list[str]:
     return ["-cl-fp32-correctly-rounded-divide-sqrt"] if offered else []
 
 
+def warp_options(device: cl.Device) -> list[str]:
+    """NVIDIA's driver does not tell a program that its card is too old for the PTX in warp.h."""
+    return ["-DGA_WARP_TWINS"] if maker(device) == NVIDIA and not has_tensor_cores(device) else []
+
+
 class Programs:
     def __init__(self, context: cl.Context, device: cl.Device) -> None:
         self._context, self._device = context, device
@@ -85,10 +90,8 @@ class Programs:
         """If `described`, its kernels tell their parameters. A cached binary's would not, so it
         stays out of PyOpenCL's disk cache."""
         # Without -w, PoCL prints its count of warnings on standard error.
-        options = [*build_options(self._device), "-w", *["-cl-kernel-arg-info"] * described]
-        if maker(self._device) == NVIDIA and not has_tensor_cores(self._device):
-            # The driver does not tell a program which card it is for.
-            options.append("-DGA_WARP_TWINS")
+        options = [*build_options(self._device), *warp_options(self._device), "-w"]
+        options += ["-cl-kernel-arg-info"] * described
         cache_dir: Any = False if described else None
 
         def build() -> cl.Program:

@@ -81,7 +81,8 @@ def test_parameters_fit_the_1024_bytes_that_every_gpu_takes():
     for kind, layout, stride, channels in product(KINDS[:2], LAYOUTS, (1, 2), (2, 64)):
         options = {"padding": 1, "stride": stride, "layout": layout}
         job = make_job(kind, 2, channels, channels, (9, 10, 11), (3, 3, 3), **options)
-        plans += [one.plan() for one in ranked(replace(job, epilogue=fullest_epilogue()), H100)]
+        fused = replace(job, epilogue=fullest_epilogue())
+        plans += [one.plan() for one in ranked(fused, replace(H100, tf32=True))]
     sizes = {}
     for step in (step for plan in plans for step in plan.steps):
         sizes[step.template] = max(parameter_bytes(step), sizes.get(step.template, 0))

@@ -13,6 +13,7 @@ from clconv.cli.main import main
 from clconv.core.device import KNOWN_DEVICES
 from clconv.driver import discovery
 from clconv.driver.describe import describe
+from clconv.driver.programs import warp_options
 from clconv.families.registry import ranked
 
 LINES = (DATA / "gpu-answers.csv").read_text().splitlines()
@@ -93,6 +94,16 @@ def test_a_card_is_planned_like_its_known_relative(card, known, units):
         assert found.local_bytes == KNOWN_DEVICES[known].local_bytes
 
 
+@pytest.mark.parametrize("card", CARDS)
+def test_tensor_cores_start_at_compute_capability_8(card):
+    answers = device(card)
+    is_nvidia = CARDS[card]["maker"] == "NVIDIA"
+    has_them = is_nvidia and float(CARDS[card]["capability"]) >= 8
+    assert describe(answers).tensor_formats == ("float16", "bfloat16", "tf32") * has_them
+    # An older card cannot assemble the PTX.
+    assert ("-DGA_WARP_TWINS" in warp_options(answers)) == (is_nvidia and not has_them)
+
+
 def test_mesa_counts_whole_units_on_intel_and_single_ones_on_amd():
     """These answers are made up, after the rules in Mesa's source."""
     assert describe(device("Arc A770", platform="rusticl", units=32)).compute_units == 32
@@ -139,3 +150,5 @@ def test_the_listing_shows_the_rate_that_decided(machine, capsys):
     listing = capsys.readouterr().out
     assert "H100 80GB HBM3  (chosen)" in listing
     assert "32 compute units, about 19.7 TFLOP/s" in listing
+    # These answers have no driver behind them.
+    assert "by multiply-adds\n" in listing and "its tensor cores could not be tried" in listing

@@ -1,17 +1,21 @@
 """The tools that judge the GPU kernels can tell right from wrong."""
 
+from dataclasses import replace
 from itertools import chain
 
 import assembler
+import banks
 import gpu_plans
 import machine_code
 import other_gpus
 import ptx
 import pytest
 from candidates import make_job
+from tensor_checks import conv_plan
 from tiled_checks import H100, named
 from under_oclgrind import kernel_templates
 
+import clconv
 from clconv.bench.layers import load_layers
 
 CLEAN = assembler.Report(128, 0, 0, 1024, {"fma": 80, "other": 20}, 1.0)
@@ -54,6 +58,50 @@ def test_a_poor_plan_is_a_fault():
     assert "69%" in fault
     (fault,) = ptx.use_faults(wide_use(1), [CLEAN] * 3)
     assert "2 groups" in fault
+
+
+def tensor_use(kind="forward", dtype="float16"):
+    job = make_job(kind, 256, 64, 64, (16, 16), (3, 3), layout="channels_last", dtype=dtype)
+    return ptx.Use("a layer", job, conv_plan(job, replace(H100, tf32=True), "128x64"))
+
+
+def test_a_poor_loop_on_tensor_cores_is_a_fault():
+    use, good = tensor_use(), CLEAN._replace(opcodes={"HMMA": 20, "LDGSTS": 80}, cover=0.0)
+    launch = use.plan.steps[1]
+    assert not [*ptx.kernel_faults(launch, good), *ptx.use_faults(use, [good] * 2)]
+    for change, words in [
+        ({"opcodes": {"HMMA": 1}}, "no LDGSTS"),
+        ({"mix": {"div": 1}}, "divides"),
+    ]:
+        (fault,) = ptx.kernel_faults(launch, good._replace(**change))
+        assert words in fault
+    (fault,) = ptx.use_faults(use, [good._replace(opcodes={"HMMA": 19, "LDGSTS": 81})] * 2)
+    assert "HMMA are 19%" in fault
+
+
+@pytest.mark.parametrize(
+    ("kind", "dtype", "swizzle", "ways"),
+    [("forward", "float16", "0", 4), ("grad_weight", "float32", "line >> 1 & 3", 2)],
+)
+def test_bank_conflicts_are_counted(kind, dtype, swizzle, ways):
+    (launch,) = (step for step in tensor_use(kind, dtype).plan.steps if step.tensor_format)
+    source = gpu_plans.source_of(launch)
+    assert banks.worst_conflict(source, launch.params) == 1
+    worse = source.replace("(line & 2) | (line >> 2 & 1)", swizzle)
+    assert banks.worst_conflict(worse, launch.params) == ways
+
+
+@needs_assembler
+def test_a_dump_holds_the_ptx(tmp_path):
+    shapes = (8, 64, 16, 16, 16), (64, 64, 3, 3, 3)
+    (path,) = (
+        one
+        for one in clconv.dump(tmp_path, *shapes, dtype="bfloat16", like="h100")
+        if "tensor_product" in one.name
+    )
+    assert "mma.sync.aligned" in path.read_text()
+    report = assembler.assemble(path.read_text())
+    assert report.tensor_share >= ptx.LEAST_TENSOR_SHARE and "LDSM" in report.opcodes
 
 
 def test_the_main_loop_is_the_innermost_with_the_multiply_adds():

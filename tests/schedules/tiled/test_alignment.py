@@ -2,6 +2,7 @@
 is not. The addresses are worked out here from a launch's arguments, as the kernel does."""
 
 from collections import Counter
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -16,9 +17,10 @@ from clconv.core.elements import FLOAT_TYPES
 from clconv.core.layout import LAYOUTS
 from clconv.core.pieces import padded_cells
 from clconv.core.window import PADDING_MODES
-from clconv.families.gemm import tiled as gemm
+from clconv.families.gemm import solver as gemm
 from clconv.families.gemm.job import Matrices, Product
 from clconv.families.registry import ranked
+from clconv.schedules.tiled.product import ProductParams
 
 
 def walked(walk):
@@ -65,14 +67,21 @@ def vector_accesses(launch):
             given["w"].offset % params.slide.width == given["to"].channels % params.slide.width == 0
         )
         yield "thin weights"
-    if launch.template != "tiled/product":
+    if launch.template == "tiled/repack":
+        assert given["copy"].offset * given["copy"].dtype.itemsize % 16 == 0
+    if not isinstance(params, ProductParams):
         return
-    for name, loader, bounds in (("a", params.a, given["bounds"]), ("b", params.b, None)):
-        if loader.lanes > 1 and not loader.gathers:
+    for name, feeder, bounds in (("a", params.a, given["bounds"]), ("b", params.b, None)):
+        if launch.tensor_format:
+            lanes = 16 // feeder.dtype.itemsize
+            yield f"chunks of {name}" + " in place" * (given[name].buffer in "xyab")
+        else:
+            lanes = 1 if feeder.gathers else feeder.lanes
+        if lanes > 1:
             matrix = given[f"{name}_map"]
             offsets = addresses(given[name], matrix, bounds)
-            assert_vectors(offsets, loader.lanes, loader.along_rows, matrix.batch_pitch)
-            assert given["grid"].run % loader.lanes == 0
+            assert_vectors(offsets, lanes, feeder.along_rows, matrix.batch_pitch)
+            assert given["grid"].run % lanes == 0
             padded = bounds and bounds.guards
             yield f"{name} under {PADDING_MODES[bounds.mode]}" if padded else name
     if given["grid"].vectors:
@@ -93,6 +102,11 @@ def checked(candidates, problem):
         except AssertionError as error:
             raise AssertionError(f"{candidate.label} on {problem}") from error
     return seen
+
+
+def any_h100(rng):
+    """With or without TF32, and at times with so little room that operands are cut into boxes."""
+    return replace(H100, tf32=rng.random() < 0.7, max_buffer=int(rng.choice([2**30, 2**30, 2**13])))
 
 
 def nearly_aligned_job(rng, kind, mode):
@@ -120,8 +134,9 @@ def test_the_vectors_of_every_convolution_plan(rng, mode):
     seen = Counter()
     for kind in KINDS * 80:
         job = nearly_aligned_job(rng, kind, mode)
-        seen += checked(ranked(job, H100), job)
+        seen += checked(ranked(job, any_h100(rng)), job)
     assert min(seen[what] for what in ("a", f"a under {mode}", "b", "c", "thin weights")) > 10
+    assert min(seen[f"chunks of {what}"] for what in ("a", "a in place", "b", "b in place")) > 0
 
 
 def test_the_vectors_of_products_with_any_pitches_and_offsets(rng):
@@ -137,8 +152,9 @@ def test_the_vectors_of_products_with_any_pitches_and_offsets(rng):
     for dtype, _ in product(FLOAT_TYPES, range(60)):
         sizes = (number(4, 16, 36) for _ in range(3))
         one = Product(*sizes, (2, 3), *(matrices(name, dtype) for name in "abc"))
-        seen += checked(gemm.candidates(one, H100), one)
+        seen += checked(gemm.candidates(one, any_h100(rng)), one)
     assert min(seen[name] for name in "abc") > 10
+    assert min(seen[f"chunks of {what}"] for what in ("a", "a in place", "b", "b in place")) > 10
 
 
 @pytest.mark.oclgrind

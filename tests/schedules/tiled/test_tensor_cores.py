@@ -2,6 +2,7 @@
 
 from itertools import product
 
+import made_models
 import numpy as np
 import pytest
 from candidates import make_job
@@ -26,6 +27,7 @@ from clconv.core.plan import only
 from clconv.core.window import PADDING_MODES
 from clconv.families.conv.correlation import correlation
 from clconv.families.conv.direct.tiled import tensor
+from clconv.graph import make
 from clconv.schedules.tiled.tensor_cores import tensor_atoms
 
 slow = pytest.mark.slow
@@ -198,3 +200,19 @@ def test_16_bit_layers_take_tensor_cores_by_default(gpu_like, rng):
     # The image's, since the filters are kept.
     assert [name for name, _ in ran.kernels].count("tiled/repack") == 1
     assert_close(got, reference.conv(x, w, padding=1))
+
+
+@pytest.mark.parametrize("dtype", ["float16", pytest.param("bfloat16", marks=slow)])
+def test_a_network_with_a_residual_a_concatenation_and_a_product(gpu_like, dtype):
+    def block(layers, x):
+        skip = layers.conv(x, 40)
+        y = make.apply("tanh", make.apply("add", layers.conv(skip, 40), skip))
+        tokens = layers.norm(layers.conv(make.concat([y, skip], 1), 64))
+        return [
+            make.matmul(make.reshape(tokens, (128, 1440)), layers.weights(1440, 256, spread=0.1))
+        ]
+
+    with clconv.profile() as runs:
+        made_models.check(gpu_like, block, (2, 36, 8, 10, 18), dtype)
+    products = [one.plan for one in runs if one.algorithm in ("direct", "winograd", "gemm")]
+    assert len(products) >= 4 and all("tensor" in one for one in products), products

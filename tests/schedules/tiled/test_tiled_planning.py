@@ -6,7 +6,7 @@ from itertools import product
 
 import pytest
 from candidates import make_job
-from tiled_checks import GENERIC, GPUS, H100, KINDS
+from tiled_checks import GENERIC, GPUS, H100, KINDS, named
 
 from clconv.bench.layers import load_layers
 from clconv.codegen.signature import signature
@@ -18,6 +18,7 @@ from clconv.schedules.launches import integers
 from clconv.schedules.tiled.loaders import Loader
 from clconv.schedules.tiled.tiles import TILES
 
+NVIDIAS = ("h100", "rtx3060")
 POOR = [replace(H100, name=f"{n} items", max_items=n, local_bytes=16384) for n in (1, 64)]
 
 
@@ -81,12 +82,50 @@ def test_winograds_scratch_stops_growing(kind):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+def test_the_scratch_of_tensor_cores_stops_growing(kind):
+    def scratch(planes):
+        job = make_job(kind, 1, 36, 36, (planes, 250, 250), (3, 3, 3), padding=1, dtype="float16")
+        plan = ranked(job, H100)[0].plan()
+        assert plan.label.startswith("direct/tensor")
+        return plan.workspace
+
+    assert max(scratch(2400)) <= 2**28 and sum(scratch(2400)) < 1.2 * sum(scratch(240))
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "float64"])
+@pytest.mark.parametrize("device", GPUS, ids=lambda device: device.name)
+def test_which_types_take_tensor_cores(device, dtype):
+    for kind, tf32 in product(KINDS, (False, True)):
+        job = make_job(kind, 4, 96, 128, (24, 40, 40), (1, 1, 3), dtype=dtype, algorithm="auto")
+        found = [one.label for one in ranked(job, replace(device, tf32=tf32))]
+        allowed = dtype.endswith("float16") or (tf32 and dtype == "float32")
+        assert any("tensor" in one for one in found) == (allowed and device.name in NVIDIAS)
+        assert device is not H100 or ("tensor" in found[0]) == allowed
+
+
+def test_neither_winograd_nor_a_filter_of_one_channel_is_rounded_to_tf32():
+    for channels, algorithm in ((64, "winograd"), (1, "auto")):
+        job = make_job("forward", 8, channels, channels, (96, 96), (3, 3), algorithm=algorithm)
+        plans = [one.plan() for one in ranked(job, replace(H100, tf32=True))]
+        assert not any(step.tensor_format for plan in plans for step in plan.steps)
+
+
+def test_cells_that_no_window_reads_are_not_repacked():
+    job = make_job("forward", 8, 64, 64, (64, 64, 64), (1, 1, 1), stride=2, dtype="float16")
+    assert max(named(job, "direct/tensor 128x64").plan().workspace) == job.inputs["x"].nbytes // 8
+
+
+@pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize(
     ("shape", "options", "is_huge"),
     [
         ((1, 1, 1, (32769, 65536), (1, 1)), {"stride": 32768}, True),
         ((1, 4, 4, (1024, 1024, 1024), (3, 3, 3)), {"padding": 1}, True),
         ((1, 2, 2, (3, 3), (2, 2)), {"padding": 2**28, "dilation": 2**29}, False),
+        ((1, 5, 4, (1024, 1024, 512), (3, 3, 3)), {"padding": 1, "dtype": "float16"}, True),
+        ((1, 8, 8, (1024, 512, 512), (1, 1, 3)), {"layout": "channels_last", "dtype": "f2"}, True),
+        ((1, 5, 5, (3, 3), (2, 2)), {"padding": 2**28, "dilation": 2**29, "dtype": "f2"}, False),
+        ((1, 5, 5, (400,) * 3, (3, 3, 3)), {"dilation": 120, "dtype": "float16"}, False),
         ((65537, 1, 1, (2, 2), (1, 1)), {}, False),
         ((1, 65537, 65537, (2, 2), (2, 2)), {"groups": 65537}, False),
     ],

@@ -210,9 +210,10 @@ def _shortlist(job: ConvJob, device: Device) -> list[Tile]:
 
 def candidates(job: ConvJob, device: Device) -> Iterator[Candidate]:
     guard = None if job.kind == "grad_weight" else Guard(correlation(job), device)
+    handicap = rates.WINOGRAD_HANDICAP if device.tensor_format(job.problem.dtype) else 1
     for rank, tile in enumerate(_shortlist(job, device)):
         whole = WinogradPass(job, tile, guard, device)
         label = f"winograd/tiled {tile_name(tile[-job.problem.window.rank :])}"
         if whole.fits:
             penalty = costs.build_penalty(job.problem.flops) * (1 + rank)
-            yield Candidate(label, whole.seconds + penalty, partial(whole.plan, label))
+            yield Candidate(label, handicap * whole.seconds + penalty, partial(whole.plan, label))
