@@ -11,7 +11,6 @@ from clconv.bench.layer_calls import our_call, torch_call
 from clconv.bench.layers import Layer
 from clconv.bench.timing import alternate
 from clconv.core.case import relative_error
-from clconv.core.elements import element
 from clconv.core.interchange import as_numpy, as_tensor
 from clconv.families.conv.job import ConvJob
 from clconv.families.conv.sampled import sampled_error
@@ -49,14 +48,12 @@ def conv_row(
     with clconv.profile() as runs:
         result = calls["clconv"]()
     error = sampled_error(job, arrays, result, 100)
-    right = error <= element(problem.dtype).tolerance
+    tolerance = context.device.tolerance(problem.dtype)
+    right = error <= tolerance
     if torch is not None:
         calls["torch"] = _peer_call(torch, layer, job, arrays)
         # PyTorch's own rounding in a long weight gradient can pass our tolerance.
-        right &= (
-            relative_error(result, as_numpy(calls["torch"]()))
-            <= 10 * element(problem.dtype).tolerance
-        )
+        right &= relative_error(result, as_numpy(calls["torch"]())) <= 10 * tolerance
     del result
     times = alternate(calls, seconds)
     return {

@@ -34,7 +34,9 @@ def gemm_rows(context: GpuContext, seconds: float) -> Iterator[Row]:
             "clconv": partial(clconv.gemm, a, b, context=context),
             "peer": partial(np.matmul, a, b),
         }
-        right = relative_error(calls["clconv"](), calls["peer"]()) <= _TOLERANCE
+        right = relative_error(calls["clconv"](), calls["peer"]()) <= context.device.tolerance(
+            FLOAT32
+        )
         # A BLAS's threads spin for about a tenth of a second after a call.
         times = alternate(calls, 8 * seconds, pause=0.15)
         yield {
@@ -115,7 +117,7 @@ def growth_rows(context: GpuContext, seconds: float) -> Iterator[Row]:
         job = grown.job(kind)
         arrays = random_inputs(job)
         call = our_call(grown, job, arrays, context)
-        right = sampled_error(job, arrays, call(), 20) <= _TOLERANCE
+        right = sampled_error(job, arrays, call(), 20) <= context.device.tolerance(FLOAT32)
         tracemalloc.start()
         result_bytes = call().nbytes
         # A result in recycled memory is not traced.

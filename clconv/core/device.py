@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from clconv.core.elements import FLOAT32, TF32_TOLERANCE, DType, element
+from clconv.core.options import switch
 
 GIB = 2**30
 #: The driver takes a few bytes of the 48 KiB that it reports.
@@ -56,6 +57,13 @@ class Device:
         :meta private:
         """
         return 16 if self.schedule == "tiled" else 1
+
+    def with_tf32(self, asked: bool = False) -> "Device":
+        """With TF32 allowed if it is `asked` for, or if ``CLCONV_TF32`` asks.
+
+        :meta private:
+        """
+        return replace(self, tf32=switch("tf32", asked) or self.tf32)
 
     def tensor_format(self, dtype: DType) -> str | None:
         """The format in which tensor cores may take operands of that type, if they may.

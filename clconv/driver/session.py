@@ -61,8 +61,7 @@ class Session:
             queue = cl.CommandQueue(queue.context, queue.device)
         actual = describe(queue.device)
         self.queue, self.cl_context = queue, queue.context
-        device = described(like).within(actual) if like else actual
-        self.device = replace(device, tf32=switch("tf32", tf32) or device.tf32)
+        self.device = (described(like).within(actual) if like else actual).with_tf32(tf32)
         self.autotune = switch("autotune", autotune)
         self._is_like = bool(like)
         self.max_memory = None if max_memory is None else integer("max_memory", max_memory, 1)

@@ -56,7 +56,8 @@ def dump(
         passes: "forward", "grad_input" or "grad_weight"; "max_pool", "avg_pool",
             "max_pool_grad" or "avg_pool_grad"; or "gemm". Several may share the two shapes.
         bias: Whether the forward pass adds a bias.
-        like: A device to plan for, such as "h100". Then no driver is needed.
+        like: A device to plan for, such as "h100". Then no driver is needed, and
+            ``CLCONV_TF32=1`` allows TF32.
         context: The device to plan for otherwise; by default the default context's.
 
     Returns:
@@ -75,7 +76,7 @@ def dump(
     jobs = {kind: known[kind](request) for kind in kinds}
     if like is not None and context is not None:
         raise ValueError("pass like or context, not both")
-    device = as_context(context).device if like is None else described(like)
+    device = as_context(context).device if like is None else described(like).with_tf32()
     texts = {}
     for kind, job in jobs.items():
         texts.update(_programs(kind, job, device))

@@ -187,6 +187,21 @@ def test_float32_is_rounded_only_on_request(gpu_like, rng):
     assert errors[False] < 1e-6 and 2e-4 < errors[True] < 4e-4
 
 
+def test_the_variable_allows_tf32_too(monkeypatch, tmp_path):
+    def dumped():
+        paths = clconv.dump(tmp_path, (2048, 2048), (2048, 2048), passes="gemm", like="h100")
+        return "GA_MMA_TF32(sums[" in paths[0].read_text()
+
+    assert not dumped()
+    monkeypatch.setenv("CLCONV_TF32", "1")
+    assert dumped() and clconv.init(like="h100").device.tf32
+    monkeypatch.setenv("CLCONV_TF32", "perhaps")
+    with pytest.raises(ValueError, match="CLCONV_TF32 must be 0 or 1, got 'perhaps'"):
+        clconv.init()
+    with pytest.raises(TypeError, match="tf32 must be True or False, got 'no'"):
+        clconv.init(tf32="no")
+
+
 def test_16_bit_layers_take_tensor_cores_by_default(gpu_like, rng):
     x, w = (
         rng.standard_normal(shape).astype("f2") for shape in [(2, 36, 6, 9, 18), (72, 36, 3, 3, 3)]
