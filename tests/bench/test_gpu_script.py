@@ -69,7 +69,12 @@ def test_an_unknown_step_is_named(tmp_path):
 def test_all_results_are_in_eight_files(tmp_path):
     (tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho a card")
     (tmp_path / "nvidia-smi").chmod(0o755)
-    variables = planted(tmp_path, "import clconv.cli.check; clconv.cli.check.run = lambda _: 0")
+    code = """
+        import clconv.cli.check, clconv.tuning.measure
+
+        clconv.cli.check.run, clconv.tuning.measure._MOST_CANDIDATES = lambda _: 0, 1
+    """
+    variables = planted(tmp_path, code)
     variables |= {"PATH": f"{tmp_path}:{os.environ['PATH']}", "XDG_CACHE_HOME": tmp_path / "cache"}
     results = tmp_path / "results"
     done = gpu_sh(results, WHEELS=tmp_path, BATCH_FACTOR=1, **variables)
