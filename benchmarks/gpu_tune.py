@@ -29,7 +29,7 @@ ROWS_IN_TURN = 3
 #: A problem's builds stop after the first, and it is taken to have hung after the second.
 PROBLEM_SECONDS, HUNG_SECONDS = 30, 180
 #: The last problem may run this long past the deadline.
-GRACE = 20
+GRACE = 12
 
 
 class Problem(NamedTuple):
