@@ -154,8 +154,8 @@ class TiledProduct:
         counts = {least}
         if not costs.is_small(self._contraction.flops):
             counts |= {max(units * (rounds + n) // groups, least) for n in _FURTHER_ROUNDS}
-            counts = {n for n in counts if n * groups >= units} or counts
-        return {round_up(ceil_div(depth, min(n, most)), self._tile.depth) for n in counts}
+        runs = {round_up(ceil_div(depth, min(n, most)), self._tile.depth) for n in counts}
+        return {run for run in runs if ceil_div(depth, run) * groups >= units} or {min(runs)}
 
     def _traffic(self, split: Split) -> float:
         """Overlapping windows, and what several groups read, come from the cache."""
