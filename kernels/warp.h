@@ -1,4 +1,4 @@
-/* The instructions of NVIDIA's tensor cores. docs/kernels.md says what each does.
+/* The instructions of NVIDIA's tensor cores. docs/tensor-cores.md says what each does.
  *
  * Each has three bodies:
  *   PTX         on NVIDIA's driver, unless GA_WARP_TWINS is defined.
@@ -10,9 +10,11 @@
 #if (defined(__NVPTX__) || defined(__NV_CL_C_VERSION)) && !defined(GA_WARP_TWINS)
 
 #define GA_WARP_STATE(items)
+#define GA_WARP_PARAM
+#define GA_WARP_ARG
 #define GA_SHARED_ADDRESS(pointer) ((uint)(size_t)(pointer))
 #define GA_PTX_COPY(cache, to, from, wanted) \
-  __asm__ volatile("cp.async." cache ".shared.global [%0], [%1], 16, %2;" \
+  __asm__ volatile("cp.async." cache ".shared.global.L2::128B [%0], [%1], 16, %2;" \
       :: "r"(GA_SHARED_ADDRESS(to)), "l"((ulong)(from)), "r"((wanted) ? 16 : 0) : "memory")
 #define GA_CP_ASYNC(to, from, wanted) GA_PTX_COPY("cg", to, from, wanted)
 #define GA_CP_ASYNC_CACHED(to, from, wanted) GA_PTX_COPY("ca", to, from, wanted)
@@ -78,13 +80,13 @@ GA_TWIN void ga_wait_for_copies(ga_copies *copies, const uint pending)
 }
 
 #define GA_CP_ASYNC(to, from, wanted) \
-  ga_start_copy(&ga_pending, (__local uint4 *)(to), (wanted) ? (__global const uint4 *)(from) : 0)
+  ga_start_copy(ga_pending, (__local uint4 *)(to), (wanted) ? (__global const uint4 *)(from) : 0)
 #define GA_CP_ASYNC_CACHED GA_CP_ASYNC
-#define GA_CP_ASYNC_COMMIT() ga_pending.committed++
-#define GA_CP_ASYNC_WAIT(pending) ga_wait_for_copies(&ga_pending, pending)
+#define GA_CP_ASYNC_COMMIT() ga_pending->committed++
+#define GA_CP_ASYNC_WAIT(pending) ga_wait_for_copies(ga_pending, pending)
 #define GA_COPY_STATE \
-  ga_copies ga_pending; \
-  ga_pending.started = ga_pending.landed = ga_pending.committed = 0
+  ga_copies ga_pending[1]; \
+  ga_pending->started = ga_pending->landed = ga_pending->committed = 0
 
 /* The terms in a word of an operand, the even one first. TF32 has one, whose last 13 bits are ignored. */
 GA_TWIN float2 ga_float16_terms(const uint word) { return vload_half2(0, (const half *)&word); }
@@ -103,6 +105,8 @@ GA_TWIN uint GA_CVT_TF32(const float number)
 #ifdef GA_WARP_NO_BARRIERS
 
 #define GA_WARP_STATE(items) GA_COPY_STATE
+#define GA_WARP_PARAM , ga_copies *ga_pending
+#define GA_WARP_ARG , ga_pending
 #define GA_LDMATRIX(words, row) vstore4(*(__local const uint4 *)(row), 0, words)
 #define GA_LDMATRIX_TRANS GA_LDMATRIX
 #define GA_TWIN_MMA(terms, sums, a, b) \
@@ -119,6 +123,8 @@ typedef union {
 #define GA_WARP_STATE(items) \
   __local ga_exchange ga_warps[((items) + 31) / 32]; \
   GA_COPY_STATE
+#define GA_WARP_PARAM , ga_copies *ga_pending, __local ga_exchange *ga_warps
+#define GA_WARP_ARG , ga_pending, ga_warps
 #define GA_OWN_WARP (ga_warps + get_local_id(0) / 32)
 
 GA_TWIN void ga_ldmatrix(uint *words, __local const uint4 *row, const bool transposed, __local ga_exchange *warp)

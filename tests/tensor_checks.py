@@ -71,7 +71,9 @@ def launches(plan, template):
 
 
 def plant(monkeypatch, folder, name, right, wrong):
-    """From here on, kernels are built from a copy in which that file has a fault."""
+    """From here on, kernels are built from a copy in which that file has a fault. They take the
+    twins on a card too, since a fault may be in those, or be a race there."""
+    monkeypatch.setenv("PYOPENCL_BUILD_OPTIONS", "-DGA_WARP_TWINS")
     kernels = shutil.copytree(render.KERNELS, folder / "kernels")
     text = (kernels / name).read_text()
     assert right in text

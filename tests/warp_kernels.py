@@ -5,6 +5,11 @@ import numpy as np
 from clconv import GpuArray, GpuKernel
 
 _MMA = """
+WITHIN_KERNEL void add_product(ga_float *sums, ga_uint *a, ga_uint *b GA_WARP_PARAM)
+{
+  GA_MMA_FORMAT(sums, a, b);
+}
+
 KERNEL void one_mma(GLOBAL_MEM ga_uint *first, GLOBAL_MEM ga_uint *second, GLOBAL_MEM ga_float *c)
 {
   GA_WARP_STATE(64);
@@ -12,7 +17,7 @@ KERNEL void one_mma(GLOBAL_MEM ga_uint *first, GLOBAL_MEM ga_uint *second, GLOBA
   ga_float sums[4];
   for (int r = 0; r < 4; r++) a[r] = first[4 * LID_0 + r], sums[r] = c[4 * LID_0 + r];
   for (int r = 0; r < 2; r++) b[r] = second[2 * LID_0 + r];
-  GA_MMA_FORMAT(sums, a, b);
+  add_product(sums, a, b GA_WARP_ARG);
   for (int r = 0; r < 4; r++) c[4 * LID_0 + r] = sums[r];
 }"""
 _LDMATRIX = """

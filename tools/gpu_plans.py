@@ -39,6 +39,7 @@ from clconv.graph.cases import MadeModel, gated_residual, u_net
 from clconv.graph.compiled import Compiled
 from clconv.ndimage import passes
 from clconv.schedules.tiled.product import ProductParams
+from clconv.schedules.tiled.tensor_cores import TensorCores
 from clconv.tuning.choice import best_plans
 
 BATCH_FACTOR = 16
@@ -54,6 +55,10 @@ class Use(NamedTuple):
     name: str
     job: Job
     plan: Plan
+
+
+def is_tensor(launch: Launch) -> bool:
+    return launch.template == TensorCores.template
 
 
 def is_wide(job: ConvJob) -> bool:
@@ -183,7 +188,7 @@ def variant(launch: Launch) -> str:
     params = launch.params
     if not isinstance(params, ProductParams):
         return launch.template
-    if launch.tensor_format:
+    if is_tensor(launch):
         # The direction of chunks; ? if their bounds are checked; digits.
         copiers = (
             f"{'rows' if one.along_rows else 'terms'}{'?' * one.checks}/{one.digits}"

@@ -16,7 +16,7 @@ import banks
 import gpu_plans
 from assembler import KINDS, Report, assemble, is_installed, versions
 from compilers import cached
-from gpu_plans import Use, chosen, is_wide, source_of, variant
+from gpu_plans import Use, chosen, is_tensor, is_wide, source_of, variant
 
 from clconv.bench.layers import load_layers
 from clconv.core.device import KNOWN_DEVICES
@@ -42,9 +42,9 @@ def kernel_faults(launch: Launch, report: Report) -> Iterator[str]:
     if launch.template not in PRODUCTS:
         return
     # Finding the cell that a padding mode repeats may divide, but only outside the image.
-    if report.mix.get("div") and (launch.tensor_format or not launch.params.a.repeats):
+    if report.mix.get("div") and (is_tensor(launch) or not launch.params.a.repeats):
         yield "divides in its main loop"
-    if launch.tensor_format:
+    if is_tensor(launch):
         if missing := {"HMMA", "LDGSTS"} - report.opcodes.keys():
             yield f"has no {' or '.join(sorted(missing))} in its main loop"
         if (ways := banks.worst_conflict(source_of(launch), launch.params)) > 1:
@@ -65,7 +65,7 @@ def use_faults(use: Use, reports: Sequence[Report]) -> Iterator[str]:
         share = min((report.tensor_share for _, report in main), default=0)
         if share < LEAST_TENSOR_SHARE:
             yield f"HMMA are {share:.0%} of its main loop"
-    elif not any(launch.tensor_format for launch, _ in main):
+    elif not any(is_tensor(launch) for launch, _ in main):
         share = min((report.share for _, report in main), default=0)
         if share < LEAST_SHARE:
             yield f"multiply-adds are {share:.0%} of its main loop"

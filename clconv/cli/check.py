@@ -9,13 +9,13 @@ import numpy as np
 import clconv
 from clconv import reference
 from clconv.arrays.context import GpuContext
-from clconv.cli.atoms import atoms_in_use
+from clconv.cli.atoms import atoms_in_use, every_tensor_atom
 from clconv.cli.options import add_device_flags, open_context
 from clconv.core.case import Case, relative_error
 from clconv.core.elements import FLOAT64, element
 from clconv.core.job import Operand
 from clconv.driver.profile import PlanRun, profile
-from clconv.errors import GpuArrayException
+from clconv.errors import GpuArrayException, UnsupportedException
 from clconv.families.registry import families
 from clconv.graph.cases import CASES, MadeModel
 from clconv.graph.runner import Runner
@@ -64,6 +64,14 @@ def network_verdict(note: str, context: GpuContext) -> tuple[bool, str]:
     return _compared(tuple(got), model.reference(x), runs, context)
 
 
+def atom_verdict(atom: TensorCores, context: GpuContext) -> tuple[bool, str]:
+    with context.lock:
+        fault = context.tensor_fault(atom)
+    if isinstance(fault, UnsupportedException):
+        return True, f"skipped: {fault}"
+    return not fault, f"FAILED: {fault}" if fault else "ok, exact"
+
+
 def _compared(got: Any, want: Any, runs: list[PlanRun], context: GpuContext) -> tuple[bool, str]:
     pairs = list(zip(got, want)) if isinstance(got, tuple) else [(got, want)]
     errors = [relative_error(*pair) for pair in pairs]
@@ -80,6 +88,10 @@ def _compared(got: Any, want: Any, runs: list[PlanRun], context: GpuContext) -> 
 def run(args: argparse.Namespace) -> int:
     context, rng = open_context(args), np.random.default_rng(0)
     rows = [
+        ("self-test", f"{atom.name} on {atom.dtype}", partial(atom_verdict, atom))
+        for atom in every_tensor_atom(context.device)
+    ]
+    rows += [
         (case.function, case.note, partial(verdict, case))
         for family in families().values()
         for case in (family.cases(rng) if family.cases else ())

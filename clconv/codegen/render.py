@@ -27,7 +27,7 @@ _OPTIONAL_NAMES = re.compile(r"ga_half|ga_float2half|\b(load|store)_half|atom_")
 _EXTRA_HEADERS = {
     # A template, as `source_files` reads it, has an expression in place of the codec's name.
     "bfloat.h": re.compile(r"\bv(load|store|storea)_(bfloat|\$\{)"),
-    "warp.h": re.compile(r"\bGA_(WARP_STATE|CP_ASYNC|LDMATRIX|MMA_|CVT_TF32)"),
+    "warp.h": re.compile(r"\bGA_(WARP_(STATE|PARAM)|CP_ASYNC|LDMATRIX|MMA_|CVT_TF32)"),
 }
 _IMPORT = re.compile(r'<%\w+[^>]* file="/([^"]+)\.mako"')
 _INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<]cluda\.h[">]', re.MULTILINE)

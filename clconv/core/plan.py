@@ -52,8 +52,6 @@ class Launch:
     #: Whether ``index_t`` has 64 bits.
     wide: bool = False
     local_bytes: int = 0
-    #: The format in which it multiplies on tensor cores, if it does.
-    tensor_format: str | None = None
 
 
 @dataclass(frozen=True)

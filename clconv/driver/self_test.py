@@ -10,13 +10,14 @@ from clconv.driver.profile import unrecorded
 from clconv.driver.programs import Programs
 from clconv.errors import GpuArrayException, driver_errors
 from clconv.schedules.tiled.self_test import SelfTest
+from clconv.schedules.tiled.tensor_cores import TensorCores
 
 
 def tensor_core_fault(
-    tensor_format: str, device: Device, queue: cl.CommandQueue, programs: Programs
-) -> str | None:
-    """What went wrong in that format's self-test, if anything did."""
-    test = SelfTest(tensor_format)
+    atom: TensorCores, device: Device, queue: cl.CommandQueue, programs: Programs
+) -> GpuArrayException | None:
+    """What went wrong in that atom's self-test, if anything did."""
+    test = SelfTest(atom)
     inputs, want = test.arrays()
     got = np.full(want.shape, np.nan, np.float32)
     # Its own, so that these few kilobytes do not count against `max_memory`.
@@ -28,6 +29,7 @@ def tensor_core_fault(
             executable.run({name: (buffer, 0) for name, buffer in buffers.items()}, {})
             memory.read(queue, got, buffers["y"])
     except GpuArrayException as error:
-        return str(error)
+        # It is kept, and its frames would keep the buffers.
+        return type(error)(str(error))
     wrong = np.count_nonzero(got != want)
-    return f"{wrong} of its {want.size} results are wrong" if wrong else None
+    return GpuArrayException(f"{wrong} of its {want.size} results are wrong") if wrong else None

@@ -23,7 +23,9 @@ from clconv.driver.memory import Memory
 from clconv.driver.programs import Programs
 from clconv.driver.quirks.nvidia import is_nvidia, load_driver
 from clconv.driver.self_test import tensor_core_fault
-from clconv.errors import NoDeviceError, driver_errors
+from clconv.errors import GpuArrayException, NoDeviceError, driver_errors
+from clconv.schedules.tiled.product import tensor_atoms_of
+from clconv.schedules.tiled.tensor_cores import TensorCores
 
 J = TypeVar("J", bound=Job)
 #: Gives a job's plans for a device, the best first.
@@ -69,7 +71,7 @@ class Session:
         self.memory = Memory(queue, self.device, self.max_memory)
         self.programs = Programs(queue.context, queue.device)
         self.executables = Cache(256)
-        self._tensor_faults: dict[str, str | None] = {}
+        self._tensor_faults: dict[TensorCores, GpuArrayException | None] = {}
 
     def executable(self, job: J, planner: Planner[J]) -> Executable:
         """The cached, built plan of `job`. Hold `lock`.
@@ -87,10 +89,9 @@ class Session:
         return first_executable(job, plans, self.device, self.queue, self.programs, self.memory)
 
     def _trusted_plans(self, job: J, planner: Planner[J], device: Device) -> Iterator[Plan]:
-        """Planning starts again, without a format of the tensor cores, if its self-test fails."""
+        """If an atom fails its self-test, planning starts again without its format."""
         for plan in planner(job, device):
-            formats = {step.tensor_format for step in plan.steps if step.tensor_format}
-            failed = {one for one in formats if self.tensor_fault(one)}
+            failed = {one.tensor_format for one in tensor_atoms_of(plan) if self.tensor_fault(one)}
             if not failed:
                 yield plan
             elif failed.intersection(device.tensor_formats):
@@ -98,24 +99,24 @@ class Session:
                 yield from self._trusted_plans(job, planner, lesser)
                 return
 
-    def tensor_fault(self, tensor_format: str) -> str | None:
-        """Why the tensor cores fail their self-test in a format, if they do. Hold `lock`.
+    def tensor_fault(self, atom: TensorCores) -> GpuArrayException | None:
+        """Why the atom fails its self-test, if it does. Hold `lock`.
 
         :meta private:
         """
-        if tensor_format not in self._tensor_faults:
-            fault = tensor_core_fault(tensor_format, self.device, self.queue, self.programs)
-            self._tensor_faults[tensor_format] = fault
-            if fault:
-                others = tuple(one for one in self.device.tensor_formats if one != tensor_format)
+        if atom not in self._tensor_faults:
+            fault = tensor_core_fault(atom, self.device, self.queue, self.programs)
+            self._tensor_faults[atom] = fault
+            if fault and atom.tensor_format in (formats := self.device.tensor_formats):
+                others = tuple(one for one in formats if one != atom.tensor_format)
                 self.device = replace(self.device, tensor_formats=others)
                 warnings.warn(
                     f"the tensor cores of {self.device.name} failed their self-test in "
-                    f"{tensor_format}, so multiply-adds serve in their place: {fault}",
+                    f"{atom.tensor_format}, so multiply-adds serve in their place: {fault}",
                     RuntimeWarning,
                     stacklevel=2,
                 )
-        return self._tensor_faults[tensor_format]
+        return self._tensor_faults[atom]
 
     def allocate(self, nbytes: int) -> Any:
         """A buffer from the pool; this is the allocator of the context's arrays."""

@@ -84,7 +84,7 @@ def test_a_poor_loop_on_tensor_cores_is_a_fault():
     [("forward", "float16", "0", 4), ("grad_weight", "float32", "line >> 1 & 3", 2)],
 )
 def test_bank_conflicts_are_counted(kind, dtype, swizzle, ways):
-    (launch,) = (step for step in tensor_use(kind, dtype).plan.steps if step.tensor_format)
+    (launch,) = (step for step in tensor_use(kind, dtype).plan.steps if gpu_plans.is_tensor(step))
     source = gpu_plans.source_of(launch)
     assert banks.worst_conflict(source, launch.params) == 1
     worse = source.replace("(line & 2) | (line >> 2 & 1)", swizzle)

@@ -70,22 +70,43 @@ def test_ldmatrix(gpu_like, rng, instruction):
     np.testing.assert_array_equal(got.reshape(2, 32, 8), moved[:, target])
 
 
+#: CuTe's names for the operands, and ours. Its sums go in as c and come out as d.
+OPERANDS = {
+    r"\bd(\d)": r"c\1",
+    r"\bdst(\d)": r"words\1",
+    r"smem_int_ptr|\(\(uint\)\(size_t\)\(shared\)\)": "shared",
+    r"gmem_ptr|\(ulong\)\(global\)": "global",
+    r"sizeof\(TS\)": "16",
+    r"src_size|\(wanted\) \? 16 : 0": "bytes",
+    r"\((\w+)\)\[(\d)\]": r"\1\2",
+}
+
+
 def assembly(text):
-    """The first instruction: its sorted qualifiers, whose order is free, and its operands."""
-    strings = re.search(r'volatile\s*\(((?:\s*"[^"]*")+)', text)[1]
-    name, _, operands = "".join(re.findall(r'"([^"]*)"', strings)).partition(" ")
-    return sorted(name.split(".")), re.findall(r"[{}\[\]]|%", operands)
+    """The first instruction, with its C operands in the places of their numbers."""
+    strings, rest = re.search(r'volatile\s*\(((?:\s*"[^"]*")+)(.*?)\);', text, re.DOTALL).groups()
+    for pattern, name in OPERANDS.items():
+        rest = re.sub(pattern, name, rest)
+    operands = re.findall(r'"[=+]?[rfln]"\s*\((\w+)', rest)
+    instruction = "".join(re.findall(r'"([^"]*)"', strings)).replace("\\n", "")
+    instruction = re.sub(r"%(\d+)", lambda found: operands[int(found[1])], instruction)
+    # ldmatrix takes its shape before or after its count.
+    return re.sub(r"\s", "", instruction).replace(".m8n8", "") + ".m8n8" * (".m8n8" in instruction)
 
 
 @pytest.mark.parametrize(
     ("macro", "instruction"),
     [
         *((f"GA_MMA_{name.upper()}(c, a, b)", one) for name, one in MMAS.items()),
-        *((f"{name}(words, row)", one) for name, one in LOADS.items()),
+        *((f"{name}(words, shared)", one) for name, one in LOADS.items()),
+        ("GA_CP_ASYNC(shared, global, wanted)", "SM80_CP_ASYNC_CACHEGLOBAL_ZFILL"),
+        ("GA_CP_ASYNC_CACHED(shared, global, wanted)", "SM80_CP_ASYNC_CACHEALWAYS_ZFILL"),
     ],
 )
 def test_the_ptx_is_the_instruction_that_the_table_describes(tmp_path, macro, instruction):
-    (tmp_path / "use.c").write_text(f'#include "{KERNELS}/warp.h"\nUSE {macro}')
+    (tmp_path / "use.c").write_text(f'#include "{KERNELS}/warp.h"\nUSE {macro};')
     ours = run(CLANG, "-E", "-D__NVPTX__", tmp_path / "use.c").partition("USE")[2]
-    theirs = headers("arch/mma_sm80.hpp", "arch/copy_sm75.hpp").partition(f"struct {instruction}\n")
-    assert assembly(ours) == assembly(theirs[2])
+    text = headers("arch/mma_sm80.hpp", "arch/copy_sm75.hpp", "arch/copy_sm80.hpp")
+    theirs = assembly(text.partition(f"struct {instruction}\n")[2])
+    assert assembly(ours) == theirs
+    assert assembly(re.sub(r"%([01])\b", lambda found: f"%{1 - int(found[1])}", ours)) != theirs

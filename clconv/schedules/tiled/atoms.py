@@ -35,8 +35,6 @@ class Atom(ABC):
     along_rows: bool = False
     #: Of local memory: one is multiplied while the others are filled.
     stages: int = 2
-    #: One of TENSOR_FORMATS, on tensor cores.
-    tensor_format: str | None = None
 
     @property
     @abstractmethod

@@ -15,6 +15,7 @@ from clconv.schedules.tiled import costs, rates
 from clconv.schedules.tiled.atoms import Atom, Feeder, atoms
 from clconv.schedules.tiled.results import Result
 from clconv.schedules.tiled.split import LONGEST_RUN, PARTS, Split, sum_seconds
+from clconv.schedules.tiled.tensor_cores import TensorCores
 from clconv.schedules.tiled.walks import Matrix, View, count, matrix, merged, stride, walk
 
 #: The digits of the terms of `b`. With no more, the arguments fit in the 1,024 bytes that every
@@ -233,10 +234,15 @@ class TiledProduct:
         reach += [result.view.reach(batch), split.size * split.parts, self._depth + self.run]
         is_marked, groups = bool(contraction.marks), self._groups * split.parts
         params = ProductParams(atom, self._a, self._b, result.types, is_marked, plain, is_padded)
-        main = launch(
+        return launch(
             atom.template, params, arguments, groups, tile.items, reach, self._local_bytes
         )
-        return replace(main, tensor_format=atom.tensor_format)
+
+
+def tensor_atoms_of(plan: Plan) -> set[TensorCores]:
+    """Those that it runs, all facing one way."""
+    found = (step.params.atom for step in plan.steps if isinstance(step.params, ProductParams))
+    return {replace(one, along_rows=False) for one in found if isinstance(one, TensorCores)}
 
 
 def candidates(contraction: Contraction, device: Device, prefix: str) -> Iterator[Candidate]:

@@ -135,6 +135,6 @@ TRANSFORM_CELL_FETCHES = 2.0
 TRANSFORM_MISS_SHARE = 0.5
 #: For the shortlist of tiles: the traffic of a point that is written and read again.
 WINOGRAD_POINT_BYTES = 8.0
-#: Where tensor cores take the operands, Winograd must promise this many times their speed. Its
-#: estimate leaves out its guard, and has many more parts that may be wrong. Tuning times both.
+#: Where tensor cores are its best rival, Winograd must promise this many times their speed.
+#: Its estimate leaves out its guard, and has more parts that may be wrong. Tuning times both.
 WINOGRAD_HANDICAP = 2.0

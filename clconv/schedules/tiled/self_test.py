@@ -1,6 +1,6 @@
-"""A small product whose result is known exactly, for trying the tensor cores of a device."""
+"""A small product whose result is known exactly, for trying an atom on a device's tensor cores."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,11 +13,11 @@ from clconv.core.layout import LAYOUTS
 from clconv.core.plan import Plan, Pointer
 from clconv.schedules.tiled.product import Contraction, TiledProduct
 from clconv.schedules.tiled.results import Result
-from clconv.schedules.tiled.tensor_cores import tensor_atoms
+from clconv.schedules.tiled.tensor_cores import TensorCores
 from clconv.schedules.tiled.walks import Digit, View, bounds_of
 
-#: More than one tile each way, and terms that go round the stages and end within a step.
-_CELLS, _CHANNELS, _FILTERS, _TAPS = 75, 56, 72, 3
+#: More than any tile each way, and terms that go round the stages and end within a step.
+_CELLS, _CHANNELS, _FILTERS, _TAPS = 267, 56, 136, 3
 #: An integer of 13 bits, and the nearest of 11. Cutting it short would give 4096.
 _TOO_LONG, _ROUNDED = 4099, 4100
 
@@ -27,12 +27,12 @@ class SelfTest:
     """A padded 1-D convolution of small integers. Its image lies along the terms and its filters
     across them, so it takes every instruction that the atom has."""
 
-    tensor_format: str
+    atom: TensorCores
     reads_output = False
 
     @property
     def _dtype(self) -> DType:
-        return FLOAT32 if self.tensor_format == "tf32" else np.dtype(self.tensor_format)
+        return self.atom.dtype.dtype
 
     @property
     def inputs(self) -> dict[str, Operand]:
@@ -48,7 +48,7 @@ class SelfTest:
         rng = np.random.default_rng(0)
         x, w = (rng.integers(-8, 9, operand.shape) for operand in self.inputs.values())
         given = {"x": x.astype(self._dtype), "w": w.astype(self._dtype)}
-        if self.tensor_format == "tf32":
+        if self.atom.rounds:
             given["x"][0, 0], x[0, 0] = _TOO_LONG, _ROUNDED
         padded = np.pad(x, ((1, 1), (0, 0)))
         return given, np.hstack([padded[tap : tap + _CELLS] for tap in range(_TAPS)]) @ w
@@ -64,5 +64,4 @@ class SelfTest:
         filters = View(w, (Digit(_FILTERS, 1),), (Digit(_TAPS * _CHANNELS, _FILTERS),))
         y = View(Pointer("y", FLOAT32), (Digit(_CELLS, _FILTERS),), filters.rows)
         contraction = Contraction(windows, filters, Result(y, x), (1, 1))
-        atom = tensor_atoms(self._dtype, replace(device, tf32=True))[-1]
-        return TiledProduct(contraction, atom, device).plan(f"self-test/{atom.name}")
+        return TiledProduct(contraction, self.atom, device).plan(f"self-test/{self.atom.name}")

@@ -33,8 +33,9 @@ class TensorCores(Atom):
     template = "tiled/tensor_product"
     lanes = 4
 
-    #: Of the operands.
+    #: The operands' type, and the one of TENSOR_FORMATS in which they are multiplied.
     dtype: ElementType
+    tensor_format: str
 
     @property
     def rounds(self) -> bool:

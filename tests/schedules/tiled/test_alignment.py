@@ -72,7 +72,7 @@ def vector_accesses(launch):
     if not isinstance(params, ProductParams):
         return
     for name, feeder, bounds in (("a", params.a, given["bounds"]), ("b", params.b, None)):
-        if launch.tensor_format:
+        if launch.template == "tiled/tensor_product":
             lanes = 16 // feeder.dtype.itemsize
             yield f"chunks of {name}" + " in place" * (given[name].buffer in "xyab")
         else:

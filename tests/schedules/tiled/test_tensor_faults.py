@@ -67,10 +67,24 @@ def test_the_self_test_warns_once_and_multiply_adds_serve(monkeypatch, tmp_path,
 
 
 @slow
-def test_the_self_test_sees_tf32_that_is_cut_short(monkeypatch, tmp_path):
+def test_the_self_test_sees_tf32_that_is_cut_short(monkeypatch, tmp_path, capsys):
     plant(monkeypatch, tmp_path, "warp.h", "bits + 0x1000u", "bits")
     with pytest.warns(RuntimeWarning, match="self-test in tf32"):
-        assert "wrong" in clconv.init(like="h100").tensor_fault("tf32")
+        assert main(["check", "--like", "h100", "--only", "128x64 tf32"]) == 1
+    assert "results are wrong" in capsys.readouterr().out
+
+
+@slow
+def test_each_tile_has_its_own_self_test(monkeypatch, tmp_path):
+    """The fault is only in the tiles with two stages."""
+    plant(monkeypatch, tmp_path, MAIN_LOOP, "WAIT(STAGES - 2)", "WAIT(1)")
+    ctx, job = clconv.init(like="h100"), make_job("forward", 1, 24, 8, [9], [3], dtype="float16")
+    check_conv(ctx, job, "64x64")
+    with (
+        pytest.warns(RuntimeWarning, match="self-test"),
+        pytest.raises(clconv.UnsupportedException),
+    ):
+        check_conv(ctx, job, "128x128")
 
 
 def test_the_commands_say_which_atom_is_in_use(monkeypatch, tmp_path, capsys):

@@ -16,6 +16,7 @@ from clconv.families.conv.winograd.tiled import candidates as winograd
 from clconv.families.registry import ranked
 from clconv.schedules.launches import integers
 from clconv.schedules.tiled.loaders import Loader
+from clconv.schedules.tiled.product import tensor_atoms_of
 from clconv.schedules.tiled.tiles import TILES
 
 NVIDIAS = ("h100", "rtx3060")
@@ -103,11 +104,20 @@ def test_which_types_take_tensor_cores(device, dtype):
         assert device is not H100 or ("tensor" in found[0]) == allowed
 
 
-def test_neither_winograd_nor_a_filter_of_one_channel_is_rounded_to_tf32():
-    for channels, algorithm in ((64, "winograd"), (1, "auto")):
-        job = make_job("forward", 8, channels, channels, (96, 96), (3, 3), algorithm=algorithm)
-        plans = [one.plan() for one in ranked(job, replace(H100, tf32=True))]
-        assert not any(step.tensor_format for plan in plans for step in plan.steps)
+@pytest.mark.parametrize(("filters", "algorithm"), [(64, "winograd"), (1, "auto")])
+def test_neither_winograd_nor_a_lone_filter_is_rounded_to_tf32(filters, algorithm):
+    job = make_job("forward", 8, 64, filters, (96, 96), (3, 3), algorithm=algorithm)
+    assert not any(tensor_atoms_of(one.plan()) for one in ranked(job, replace(H100, tf32=True)))
+
+
+def test_winograd_is_handicapped_only_against_tensor_cores():
+    def best(device, dilation):
+        options = {"dilation": dilation, "padding": dilation, "dtype": "f2", "algorithm": "auto"}
+        found = ranked(make_job("forward", 1, 64, 64, (200,) * 3, (3,) * 3, **options), device)
+        return next(one.seconds for one in found if one.label.startswith("winograd"))
+
+    plain = replace(H100, tensor_formats=())
+    assert best(H100, 1) == 2 * best(plain, 1) and best(H100, 40) == best(plain, 40)
 
 
 def test_cells_that_no_window_reads_are_not_repacked():

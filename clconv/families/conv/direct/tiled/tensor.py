@@ -35,7 +35,9 @@ _FEWEST_WEIGHTS = 16
 
 def candidates(job: ConvJob, gather: Correlation, device: Device) -> Iterator[Candidate]:
     """One for each atom that fits."""
-    if not device.tensor_format(gather.dtype) or gather.depth * gather.width < _FEWEST_WEIGHTS:
+    # A lone filter would gain nothing either, and `clconv.ndimage` relies on its not being rounded.
+    is_thin = gather.depth * gather.width < _FEWEST_WEIGHTS or job.problem.filters == 1
+    if is_thin or not device.tensor_format(gather.dtype):
         return
     filters: Sequence[Repack] = ()
     if job.kind == "grad_weight":

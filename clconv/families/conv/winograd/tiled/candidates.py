@@ -16,6 +16,7 @@ from clconv.core.epilogue import IDENTITY
 from clconv.core.options import Shape, ceil_div, round_up
 from clconv.core.plan import Candidate, Plan, Pointer
 from clconv.families.conv.correlation import correlation
+from clconv.families.conv.direct.tiled import candidates as direct
 from clconv.families.conv.direct.tiled import passes
 from clconv.families.conv.job import ConvJob
 from clconv.families.conv.steps import completed
@@ -208,9 +209,16 @@ def _shortlist(job: ConvJob, device: Device) -> list[Tile]:
     return sorted(found, key=rough_cost)[:_SHORTLIST]
 
 
+def _has_tensor_rival(job: ConvJob, device: Device) -> bool:
+    """Whether the best direct plan is on tensor cores."""
+    rivals = direct.candidates(job, device) if device.tensor_format(job.problem.dtype) else ()
+    best = min(rivals, key=lambda one: one.seconds, default=None)
+    return best is not None and best.label.startswith("direct/tensor")
+
+
 def candidates(job: ConvJob, device: Device) -> Iterator[Candidate]:
     guard = None if job.kind == "grad_weight" else Guard(correlation(job), device)
-    handicap = rates.WINOGRAD_HANDICAP if device.tensor_format(job.problem.dtype) else 1
+    handicap = rates.WINOGRAD_HANDICAP if _has_tensor_rival(job, device) else 1
     for rank, tile in enumerate(_shortlist(job, device)):
         whole = WinogradPass(job, tile, guard, device)
         label = f"winograd/tiled {tile_name(tile[-job.problem.window.rank :])}"
