@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 import clconv
 from clconv.bench.layer_calls import our_call
 from clconv.bench.layers import Layer
+from clconv.cli.atoms import atoms_in_use
 from clconv.core.case import relative_error
 from clconv.core.device import Device
 from clconv.core.elements import FLOAT32
@@ -45,7 +46,7 @@ def context_in(tf32: bool) -> clconv.GpuContext:
 def facts() -> Row:
     ctx = context_in(False)
     names = {"device": ctx.queue.device.name, "planned_for": ctx.device.name}
-    return names | {"tensor_formats": ctx.device.tensor_formats}
+    return names | {"atoms": atoms_in_use(ctx)}
 
 
 def build(item: tuple[Job, Mode]) -> None:

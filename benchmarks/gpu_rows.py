@@ -59,7 +59,7 @@ def chosen_modes(args: argparse.Namespace) -> list[Mode]:
 def chosen_rows(args: argparse.Namespace) -> list[Case]:
     """Any four neighbours among a layer's rows have all the modes and all the passes."""
     modes, kinds = list(MODES.values()), list(PASSES)
-    # Four and three share no factor, and twelve steps on the layout is the other one.
+    # Twelve turns pair each mode with each pass, and the next twelve do so in the other layout.
     turns = [(modes[i % 4], kinds[i % 3], LAYOUTS[i // 4 % 2]) for i in range(24)]
     return varied_first(
         Case(layer, layer.job(kind, layout, mode.dtype, args.batch_factor), mode)

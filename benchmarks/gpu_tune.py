@@ -52,9 +52,8 @@ def problems(args: argparse.Namespace) -> tuple[list[Problem], int]:
     for one in filter(None, chain.from_iterable(turns)):
         by_key.setdefault(winner_key(one.job, context_in(one.mode.tf32).device), one)
     wanted = by_key.values()
-    return [one for one in wanted if not is_tuned(one.job, context_in(one.mode.tf32).device)], len(
-        wanted
-    )
+    untuned = [one for one in wanted if not is_tuned(one.job, context_in(one.mode.tf32).device)]
+    return untuned, len(wanted)
 
 
 def _step_name(size: Size, job: Job) -> str:

@@ -266,3 +266,11 @@ def test_tiny(ctx, draw):
     options = {"layout": "channels_last"}
     assert_close(clconv.conv(x, w, **options, context=ctx), reference.conv(x, w, **options))
     same(ctx.array(x).astype("float32"), x.astype("float32"))
+
+
+def test_numpys_sums_of_a_device_array_do_not_stall_at_256(native):
+    values = np.tile([1.0, 3.0], 2500)
+    on_device = native.array(values.astype(BFLOAT16))
+    for function in (np.mean, np.average, np.std, np.var, np.cumsum, np.nansum, np.nanstd):
+        np.testing.assert_array_equal(function(on_device), function(values))
+    assert np.mean(a=on_device) == 2

@@ -11,11 +11,17 @@ from pyopencl.array import Array
 from clconv.arrays import creation, functions, transfer, ufuncs, views
 from clconv.arrays.elementwise import assign
 from clconv.arrays.reductions import reduce
-from clconv.core.elements import kind_of
+from clconv.core.elements import BFLOAT16, FLOAT32, kind_of
+from clconv.core.interchange import as_numpy
 from clconv.core.options import Shape
 from clconv.driver.session import Session
 
 Axes: TypeAlias = int | tuple[int, ...] | None
+#: Those of NumPy's functions that would sum bfloat16 in bfloat16, where 256 + 1 is 256.
+_SUMMING = (
+    np.mean, np.average, np.std, np.var, np.cumsum, np.nansum, np.nanmean, np.nanstd, np.nanvar,
+    np.nancumsum,
+)  # fmt: skip
 
 
 def _unary(ufunc: np.ufunc) -> Callable[..., Any]:
@@ -24,7 +30,7 @@ def _unary(ufunc: np.ufunc) -> Callable[..., Any]:
 
 def _binary(ufunc: np.ufunc, reflected: bool = False, in_place: bool = False) -> Callable[..., Any]:
     def method(self: "GpuArray", other: Any) -> Any:
-        if not isinstance(other, Array | int) and kind_of(np.asarray(other).dtype) not in "fiubc":
+        if not isinstance(other, Array | int) and kind_of(as_numpy(other).dtype) not in "fiubc":
             return NotImplemented
         operands = [other, self] if reflected else [self, other]
         return self._apply(ufunc, operands, self if in_place else None)
@@ -300,12 +306,14 @@ class GpuArray(Array):
             return self._by_numpy(function, args, options)
 
     def _by_numpy(self, function: Any, args: Any, options: Any) -> Any:
+        widens = self.dtype == BFLOAT16 and function in _SUMMING
         # These three download, and give NumPy's values, although there are methods of the name.
-        if function in (np.mean, np.argmax, np.argmin):
+        if widens or function in (np.mean, np.argmax, np.argmin):
+            dtype = FLOAT32 if widens else self.dtype
             if args and args[0] is self:
-                args = (self.get(), *args[1:])
+                args = (np.asarray(self, dtype), *args[1:])
             elif options.get("a") is self:
-                options = {**options, "a": self.get()}
+                options = {**options, "a": np.asarray(self, dtype)}
         return np.empty(0).__array_function__(function, (np.ndarray,), args, options)
 
     def maximum(self, other: ArrayLike | Array, out: Array | None = None) -> Any:

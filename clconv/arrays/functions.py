@@ -14,6 +14,7 @@ from clconv.arrays.creation import check_real, empty
 from clconv.arrays.elementwise import Source, as_bits, assign, compute
 from clconv.arrays.transfer import copy_of, upload
 from clconv.core.elements import DType, element, is_float
+from clconv.core.interchange import as_numpy
 from clconv.core.options import Shape
 from clconv.driver.session import Session
 from clconv.errors import UnsupportedException
@@ -202,7 +203,7 @@ def _operand(value: Any) -> Any:
     # A mask or a unit would be lost.
     if hasattr(value, "__array_function__") and type(value) not in (np.ndarray, np.memmap):
         raise UnsupportedException(f"a {type(value).__name__} is NumPy's")
-    host = np.asarray(value)
+    host = as_numpy(value)
     check_real(host.dtype)
     return host
 

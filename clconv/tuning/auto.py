@@ -11,14 +11,15 @@ from clconv.core.job import Job
 from clconv.core.plan import Candidate
 from clconv.errors import BuildError, GpuArrayException, UnsupportedException, driver_errors
 from clconv.families.registry import family_of, ranked, tuning_of
+from clconv.schedules.vector import rates
 from clconv.tuning.measure import Patience, best_few, is_hopeless, timed_plans
 from clconv.tuning.store import not_stored, store, stored_plan, winner_key
 
 #: A plan that the cost model puts below this is quicker than the Python call around it.
 _BRIEF_SECONDS = 20e-6
-#: The bytes a second that a CPU moves, roughly. A GPU's description has its own.
-_CPU_BANDWIDTH = 5e10
-_PATIENCE = Patience(calls=10_000, seconds=15.0)
+#: A GPU's description has its own.
+_CPU_BANDWIDTH = rates.STREAM_BYTES_PER_CYCLE * rates.CYCLES_PER_SECOND
+_PATIENCE = Patience(calls=10_000, least_seconds=5.0, most_seconds=15.0)
 #: Where the memory is the host's, it also holds the caller's arrays and the judge's copies.
 _HOST_SHARE = 4
 _log = logging.getLogger("clconv")

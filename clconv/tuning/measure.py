@@ -2,12 +2,11 @@
 
 import time
 import warnings
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from math import inf, isfinite, sqrt
-from statistics import median
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -36,6 +35,8 @@ T = TypeVar("T")
 _MOST_CANDIDATES, _HOPELESS = 8, 6.0
 #: Each is run this often; with limited `Patience`, only until the rounds have taken this long.
 _ROUNDS, _AMPLE_SECONDS = 5, 3.0
+#: Brief plans are easily disturbed, and get further rounds until each has had this long.
+_MOST_ROUNDS, _LEAST_SECONDS = 100, 0.03
 #: The model's choice stands unless another is faster by more than the noise.
 _MARGIN = 0.97
 #: The range from which a `RandomArray` draws its longest pitches.
@@ -62,10 +63,14 @@ class Tuned:
 
 class Patience(NamedTuple):
     """Once two plans are in the race, no other is built after as long as so many calls of the first
-    would take, or after so many seconds."""
+    would take, within these bounds."""
 
     calls: float
-    seconds: float
+    least_seconds: float
+    most_seconds: float
+
+    def seconds(self, call_seconds: float) -> float:
+        return min(max(self.calls * call_seconds, self.least_seconds), self.most_seconds)
 
 
 class RandomArray(NamedTuple):
@@ -210,7 +215,25 @@ def best_few(job: Job, context: GpuContext) -> list[Candidate]:
 
     with context.lock:
         context.build(job, plans)
-    return rankings[-1][:_MOST_CANDIDATES]
+    return _varied(rankings[-1])[:_MOST_CANDIDATES]
+
+
+def _varied(candidates: Sequence[Candidate]) -> list[Candidate]:
+    """Each kernel's best before any kernel's second, since the model errs most between kernels.
+    The hopeless come last."""
+    seen: Counter[str] = Counter()
+
+    def turn(candidate: Candidate) -> tuple[bool, int]:
+        kernel = candidate.label.split()[0]
+        seen[kernel] += 1
+        return is_hopeless(candidate, candidates[0]), seen[kernel]
+
+    return sorted(candidates, key=turn)
+
+
+def _undisturbed(times: Sequence[float]) -> float:
+    """Other work only ever adds time, so this is near the least."""
+    return sorted(times)[len(times) // 8]
 
 
 def is_hopeless(candidate: Candidate, best: Candidate) -> bool:
@@ -262,8 +285,7 @@ def timed_plans(
             continue
         if (error := judge.error(results)) <= judge.limit:
             if patience and not right:
-                allowed = min(patience.calls * run(executable), patience.seconds)
-                repaid_until = time.monotonic() + allowed
+                repaid_until = time.monotonic() + patience.seconds(run(executable))
             right[candidate.label] = executable
         else:
             pass_over(candidate.label, f"has relative error {error:.1e}")
@@ -272,12 +294,14 @@ def timed_plans(
         raise GpuArrayException(f"no plan gave the right result for {problem}")
 
     times: dict[str, list[float]] = {label: [] for label in right}
-    for _ in range(_ROUNDS):
+    for rounds in range(1, _MOST_ROUNDS + 1):
         for label, executable in right.items():
             times[label].append(run(executable))
-        if patience and sum(map(sum, times.values())) > _AMPLE_SECONDS:
+        spent = sum(map(sum, times.values()))
+        is_enough = rounds >= _ROUNDS and spent > _LEAST_SECONDS * len(right)
+        if is_enough or (patience and spent > _AMPLE_SECONDS):
             break
-    medians = {label: median(values) for label, values in times.items()}
-    untuned, best = next(iter(medians)), min(medians, key=medians.__getitem__)
-    winner = best if medians[best] < _MARGIN * medians[untuned] else untuned
-    return Tuned(problem, winner, untuned, medians), right[winner].plan
+    seconds = {label: _undisturbed(values) for label, values in times.items()}
+    untuned, best = next(iter(seconds)), min(seconds, key=seconds.__getitem__)
+    winner = best if seconds[best] < _MARGIN * seconds[untuned] else untuned
+    return Tuned(problem, winner, untuned, seconds), right[winner].plan

@@ -19,6 +19,7 @@ from clconv.core.case import relative_error
 from clconv.core.device import described
 from clconv.core.elements import BFLOAT16, FLOAT32, element
 from clconv.core.job import Operand
+from clconv.core.plan import Candidate
 from clconv.driver.executable import Executable
 from clconv.families.gemm.job import GemmJob
 from clconv.families.pool.job import PoolJob
@@ -52,7 +53,7 @@ def races(monkeypatch):
         return result, winner
 
     ticks = iter(range(10**9, 0, -1))
-    monkeypatch.setattr(measure, "median", lambda _: next(ticks))
+    monkeypatch.setattr(measure, "_undisturbed", lambda _: next(ticks))
     monkeypatch.setattr(measure, "_MARGIN", 1)
     monkeypatch.setattr(measure, "_MOST_CANDIDATES", 2)
     monkeypatch.setattr(auto, "timed_plans", noted)
@@ -173,9 +174,21 @@ def test_brief_empty_and_unrivalled_problems_are_not_timed(tuning, races, monkey
 
 def test_builds_stop_when_they_cannot_repay(tuning, races, monkeypatch):
     monkeypatch.setattr(measure, "_MOST_CANDIDATES", 8)
-    monkeypatch.setattr(auto, "_PATIENCE", measure.Patience(calls=-1, seconds=15))
+    monkeypatch.setattr(auto, "_PATIENCE", measure.Patience(-1, -1, 15))
     convolve(tuning())
     assert len(races[0].seconds) == 2 < len(ranked(JOB, tuning().device))
+
+
+def test_each_kernel_is_timed_before_a_second_tile_of_any():
+    labels = ["tensor a", "tensor b", "tensor c", "winograd a", "winograd b", "tiled a", "plain"]
+    found = [Candidate(one, seconds, None) for one, seconds in zip(labels, [1, 1, 1, 2, 3, 5, 9])]
+    assert [one.label for one in measure._varied(found)] == [
+        "tensor a", "winograd a", "tiled a", "tensor b", "winograd b", "tensor c", "plain",
+    ]  # fmt: skip
+
+
+def test_a_brief_problem_still_gets_seconds_for_its_builds():
+    assert [auto._PATIENCE.seconds(one) for one in (3e-5, 1e-3, 1.0)] == [5, 10, 15]
 
 
 @pytest.mark.parametrize("on_device", [False, True])

@@ -139,3 +139,4 @@ def test_a_bfloat16_tensor_is_an_array_like_any_other(native):
     for got in (clconv.max_pool(x, 1), native.array(x).get(), clconv.conv(x, x[..., 1:2, :1])):
         assert got.dtype.name == "bfloat16"
         np.testing.assert_array_equal(got.astype("f4"), x.float())
+    np.testing.assert_array_equal((native.array(x) + x).get().astype("f4"), 2 * x.float())
