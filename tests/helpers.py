@@ -12,6 +12,16 @@ CASES = DATA / "theano-cases"
 TOLERANCE = {"float16": 2e-3, "bfloat16": 8e-3, "float32": 2e-5, "float64": 1e-12}
 
 
+def quick(values, *kept):
+    """pytest parameters, of which only `kept` are in the quick run."""
+    return [v if v in kept else pytest.param(v, marks=pytest.mark.slow) for v in values]
+
+
+def quick_rows(rows, *kept):
+    """The same for several arguments."""
+    return [row if row in kept else pytest.param(*row, marks=pytest.mark.slow) for row in rows]
+
+
 def theano_cases(*ops):
     """pytest parameters: each case of these ops."""
     cases = json.loads((CASES / "cases.json").read_text())

@@ -3,7 +3,6 @@
 from functools import cache
 
 import numpy as np
-import pytest
 from helpers import assert_close, assert_equal, small_integers
 
 import clconv
@@ -12,11 +11,6 @@ from clconv.core.elements import is_float
 from clconv.schedules import sliding
 
 OPERATIONS = ("max", "indices", "grad first", "grad all", "rop first", "rop all", "avg", "avg_grad")
-
-
-def quick(values, *kept):
-    """pytest parameters, of which only `kept` are in the quick run."""
-    return [v if v in kept else pytest.param(v, marks=pytest.mark.slow) for v in values]
 
 
 def guarded_call(ctx, function, arguments, options, shape, dtype):

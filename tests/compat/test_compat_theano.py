@@ -2,8 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import assert_close, case_arrays, small_integers, theano_cases
-from pool_checks import quick
+from helpers import assert_close, case_arrays, quick, small_integers, theano_cases
 
 import clconv
 from clconv import reference

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from candidates import check_candidate, make_job
+from helpers import quick
 
 import clconv
 from clconv.core import epilogue
@@ -23,7 +24,7 @@ def test_the_old_value_is_not_read_unless_it_counts():
 
 
 @pytest.mark.parametrize("like", [None, "h100"])
-@pytest.mark.parametrize("algorithm", ["direct", "winograd", "im2col"])
+@pytest.mark.parametrize("algorithm", quick(["direct", "winograd", "im2col"], "direct"))
 def test_a_new_activation_reaches_every_algorithm(monkeypatch, like, algorithm):
     halved = Activation("{x} * ({kind})(0.5f)", lambda x: x / 2)
     monkeypatch.setitem(epilogue.ACTIVATIONS, "halved", halved)

@@ -13,6 +13,7 @@ from types import SimpleNamespace
 
 import pyopencl as cl
 import pytest
+from helpers import quick
 from processes import CONVOLVE, run_python
 
 from clconv.driver import diagnosis
@@ -109,7 +110,7 @@ def container(request, tmp_path):
 
 
 @pytest.mark.parametrize("container", POCLS, indirect=True)
-@pytest.mark.parametrize("on_path", [False, True])
+@pytest.mark.parametrize("on_path", quick([False, True], False))
 def test_the_driver_is_listed_beside_the_others_and_convolves(container, on_path):
     others = container.devices(MOUNT=container.temporary)
     code = f"""{CONVOLVE}

@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import pytest
+from helpers import quick
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 START = """
@@ -21,7 +22,7 @@ def printed(script):
     return subprocess.check_output([sys.executable, "-c", START + script], text=True).split()
 
 
-@pytest.mark.parametrize("options", ["2", "2, order=1"])
+@pytest.mark.parametrize("options", quick(["2", "2, order=1"], "2"))
 def test_it_takes_its_result_and_at_most_256_mib(options):
     (extra,) = printed(f"""
 x = np.ones((480, 512, 512), "int16")
@@ -34,9 +35,10 @@ print(status("VmHWM") - before - y.nbytes)
     assert 0 <= int(extra) <= 256 * 2**20
 
 
-@pytest.mark.parametrize(
-    "call", ["gaussian_filter(x, 2)", "gaussian_filter(x, 2, order=1)", "(ctx.array(x) + 1).get()"]
-)
+CALLS = ["gaussian_filter(x, 2)", "gaussian_filter(x, 2, order=1)", "(ctx.array(x) + 1).get()"]
+
+
+@pytest.mark.parametrize("call", quick(CALLS, CALLS[0]))
 def test_a_limit_on_address_space_never_aborts(call):
     outcomes = printed(f"""
 x, ctx = np.ones((400, 400, 400), "float32"), clconv.get_default_context()

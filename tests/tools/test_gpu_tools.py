@@ -11,6 +11,7 @@ import other_gpus
 import ptx
 import pytest
 from candidates import make_job
+from helpers import quick
 from tensor_checks import conv_plan
 from tiled_checks import H100, named
 from under_oclgrind import kernel_templates
@@ -173,7 +174,7 @@ def test_the_compile_checks_reach_every_template_that_a_gpu_uses():
     }
 
 
-@pytest.mark.parametrize("device", other_gpus.COMPILERS)
+@pytest.mark.parametrize("device", quick(other_gpus.COMPILERS, "arc-a770"))
 def test_the_other_compilers_report_a_planted_spill(device):
     compiler = other_gpus.COMPILERS[device]
     if not compiler.is_installed:

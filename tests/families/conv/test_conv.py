@@ -10,8 +10,18 @@ import clconv
 from clconv import reference
 
 
-@pytest.mark.parametrize("case", theano_cases("conv2d", "conv3d"))
-@pytest.mark.parametrize("algorithm", ["reference", "direct", "im2col", "winograd"])
+def theano_runs():
+    """Winograd builds kernels for each window, so two of its cases stand for the rest."""
+    kept = ("open-108-conv2d", "open-131-conv3d")
+    for one in theano_cases("conv2d", "conv3d"):
+        (case,) = one.values
+        builds = max(case["params"]["subsample"]) == 1 and one.id not in kept
+        for algorithm in ("reference", "direct", "im2col", "winograd"):
+            marks = [pytest.mark.slow] * (algorithm == "winograd" and builds)
+            yield pytest.param(case, algorithm, id=f"{algorithm}-{one.id}", marks=marks)
+
+
+@pytest.mark.parametrize(("case", "algorithm"), list(theano_runs()))
 def test_theano_cases(ctx, case, algorithm):
     a, params = case_arrays(case), case["params"]
     options = {

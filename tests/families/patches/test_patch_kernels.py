@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from helpers import assert_close, small_integers
-from pool_checks import guarded_call, quick, specialised
+from helpers import assert_close, quick, small_integers
+from pool_checks import guarded_call, specialised
 
 import clconv
 from clconv import reference

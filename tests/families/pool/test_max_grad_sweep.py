@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from pool_checks import awkward, check, quick
+from helpers import quick
+from pool_checks import awkward, check
 
 import clconv
 from clconv import reference

@@ -5,10 +5,10 @@ import sys
 
 import numpy as np
 import pytest
-from helpers import assert_close, small_integers
+from helpers import assert_close, quick, small_integers
 from hypothesis import assume, given
 from hypothesis import strategies as st
-from pool_checks import OPERATIONS, check, quick
+from pool_checks import OPERATIONS, check
 
 import clconv
 from clconv import reference

@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from pool_checks import OPERATIONS, check, quick, specialised
+from helpers import quick
+from pool_checks import OPERATIONS, check, specialised
 
 import clconv
 from clconv.core import plan

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pyopencl as cl
 import pytest
-from helpers import assert_close, small_integers
-from pool_checks import awkward, quick
+from helpers import assert_close, quick, small_integers
+from pool_checks import awkward
 
 import clconv
 from clconv import reference

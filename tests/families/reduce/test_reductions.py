@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from helpers import quick_rows
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -46,11 +47,13 @@ def test_any_axes_of_any_view(ctx, data):
     agrees(on_device, view(host), "argmax", axis=data.draw(st.none() | axes))
 
 
-@pytest.mark.parametrize(
-    ("dtype", "name"),
-    [("bool", "sum"), ("int8", "min"), ("uint8", "mean"), ("uint64", "max"), ("float16", "mean"),
-     ("float64", "argmin")],
-)  # fmt: skip
+TYPED = [
+    ("bool", "sum"), ("uint64", "max"), ("float16", "mean"), ("int8", "min"), ("uint8", "mean"),
+    ("float64", "argmin"),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize(("dtype", "name"), quick_rows(TYPED, *TYPED[:3]))
 def test_each_type_has_numpys_result(ctx, rng, dtype, name):
     host = (200 * rng.random((33, 70))).astype(int).astype(dtype)
     for axis in (0, 1):

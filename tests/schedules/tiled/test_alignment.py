@@ -8,7 +8,7 @@ from itertools import product
 import numpy as np
 import pytest
 from candidates import make_job
-from helpers import small_integers
+from helpers import quick, small_integers
 from tiled_checks import H100, KINDS, MEDIUM, check
 
 import clconv
@@ -129,7 +129,7 @@ def nearly_aligned_job(rng, kind, mode):
     )  # fmt: skip
 
 
-@pytest.mark.parametrize("mode", PADDING_MODES)
+@pytest.mark.parametrize("mode", quick(PADDING_MODES, "zeros", "reflect"))
 def test_the_vectors_of_every_convolution_plan(rng, mode):
     seen = Counter()
     for kind in KINDS * 80:

@@ -6,7 +6,7 @@ import made_models
 import numpy as np
 import pytest
 from candidates import make_job
-from helpers import assert_close
+from helpers import assert_close, quick, quick_rows
 from tensor_checks import (
     SMALLEST,
     check_conv,
@@ -36,18 +36,13 @@ DTYPES = ("float16", "bfloat16", "float32")
 LAST = {"layout": "channels_last"}
 
 
-def edge_cases(*quick):
-    """Each tile in each format. A build takes seconds, so only the one that is named is quick."""
-    return [
-        pytest.param(*case, marks=() if case == quick else slow) for case in product(TILES, DTYPES)
-    ]
-
-
 def round_edge(edge, step=1):
     return edge - step, edge, edge + step, 2 * edge + 3 * step
 
 
-@pytest.mark.parametrize(("tile", "dtype"), edge_cases("128x64", "float16"))
+@pytest.mark.parametrize(
+    ("tile", "dtype"), quick_rows(product(TILES, DTYPES), (SMALLEST, "float16"))
+)
 def test_sizes_round_each_edge_of_a_tile(gpu_like, tile, dtype):
     """Two taps of 8 to 56 channels end before, at and after a step, and go round the stages."""
     rows, columns = map(int, tile.split("x"))
@@ -79,14 +74,15 @@ def test_strides_groups_and_padding_of_repacked_images(gpu_like, kind, mode):
     assert launches(check_conv(gpu_like, job), "repack")
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", quick(KINDS, "grad_weight"))
 def test_whole_chunks_of_channels_are_read_where_they_lie(gpu_like, kind):
     options = {"stride": (1, 1, 2), "padding": 1, "groups": 2, "flip": True, "dtype": "bfloat16"}
     job = make_job(kind, 2, 32, 48, (4, 5, 7), (3, 3, 3), **options, **LAST, **epilogue(kind))
     assert not launches(check_conv(gpu_like, job), "repack")
 
 
-@pytest.mark.parametrize("workspace", [40_000, 12_000, 3_000], ids=["images", "planes", "cells"])
+# A box is then some images, some planes, or a few cells.
+@pytest.mark.parametrize("workspace", quick([40_000, 12_000, 3_000], 3_000))
 @pytest.mark.parametrize("kind", KINDS)
 def test_boxes_keep_to_the_workspace(gpu_like, kind, workspace):
     options = {"stride": (1, 2, 1), "padding": 1, "dtype": "float16", **epilogue(kind)}

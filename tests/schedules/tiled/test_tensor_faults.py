@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from candidates import make_job
-from helpers import small_integers
+from helpers import quick, small_integers
 from tensor_checks import (
     check_conv,
     conv_plan,
@@ -39,7 +39,7 @@ LAST = {"layout": "channels_last"}
 
 
 @pytest.mark.parametrize(
-    "fault", ["wrong wait count", pytest.param("swapped registers", marks=slow)]
+    "fault", quick(["wrong wait count", "swapped registers"], "wrong wait count")
 )
 def test_a_planted_fault_gives_a_wrong_result(monkeypatch, tmp_path, fault):
     plant(monkeypatch, tmp_path, *FAULTS[fault])
@@ -48,9 +48,7 @@ def test_a_planted_fault_gives_a_wrong_result(monkeypatch, tmp_path, fault):
         check_conv(trusting(monkeypatch), job)
 
 
-@pytest.mark.parametrize(
-    "fault", [pytest.param(one, marks=() if one == "swapped registers" else slow) for one in FAULTS]
-)
+@pytest.mark.parametrize("fault", quick(FAULTS, "swapped registers"))
 def test_the_self_test_warns_once_and_multiply_adds_serve(monkeypatch, tmp_path, rng, fault):
     plant(monkeypatch, tmp_path, *FAULTS[fault])
     ctx = clconv.init(like="h100")

@@ -6,6 +6,7 @@ from itertools import product
 
 import pytest
 from candidates import make_job
+from helpers import quick
 from tiled_checks import GENERIC, GPUS, H100, KINDS, named
 
 from clconv.bench.layers import load_layers
@@ -21,6 +22,7 @@ from clconv.schedules.tiled.tiles import TILES
 
 NVIDIAS = ("h100", "rtx3060")
 POOR = [replace(H100, name=f"{n} items", max_items=n, local_bytes=16384) for n in (1, 64)]
+DEVICES = {device.name: device for device in GPUS + POOR}
 
 
 @cache
@@ -33,8 +35,9 @@ def builds(plan):
     return {(step.params, signature(step)) for step in plan.steps}
 
 
-@pytest.mark.parametrize("device", GPUS + POOR, ids=lambda device: device.name)
-def test_plans_keep_to_the_devices_limits(device):
+@pytest.mark.parametrize("name", quick(DEVICES, "h100", "apple-m2", "64 items"))
+def test_plans_keep_to_the_devices_limits(name):
+    device = DEVICES[name]
     for job in layer_jobs():
         found = ranked(job, device)
         assert len({one.label for one in found}) == len(found)

@@ -1,11 +1,12 @@
 """Every kernel of the CPU schedule, forced, at the edges of its tiles."""
 
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
 from candidates import check_candidate, make_job
-from helpers import case_arrays, small_integers, theano_cases
+from helpers import case_arrays, quick_rows, small_integers, theano_cases
 
 import clconv
 from clconv.bench.layers import load_layers
@@ -110,8 +111,9 @@ def test_depthwise_on_interleaved_channels(cpu, kind, channels, size, options):
     check_all(cpu, direct, kind, 2, channels, channels, size, (3, 2, 3), **options)
 
 
-@pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize("kind", PASSES)
+@pytest.mark.parametrize(
+    ("kind", "layout"), quick_rows(product(PASSES, LAYOUTS), *zip(PASSES, LAYOUTS))
+)
 def test_winograd_at_tile_edges(cpu, blocking, kind, layout):
     for cells, channels in zip((1, 3, 4, 5, 12, 13, 25), (33, 15, 16, 17, 1, 70, 32)):
         shapes = (2, channels, 50 - channels % 40, (cells, 6, 9), (3, 3, 3))
