@@ -28,6 +28,7 @@ def script(monkeypatch):
     return lambda name: SimpleNamespace(**runpy.run_path(str(BENCHMARKS / f"{name}.py")))
 
 
+@pytest.mark.slow
 def test_a_slip_in_the_last_image_is_wrong(tmp_path):
     """On a layer so large that its images overlap on the host."""
     layer = {**TINY, "batch": 5, "channels": 2, "size": [130, 131]}

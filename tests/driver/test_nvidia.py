@@ -124,7 +124,7 @@ result = devices(), float(convolve())
     assert total == 6
 
 
-@pytest.mark.parametrize("line", ["{path}", DRIVER, f"/gone/{DRIVER}"])
+@pytest.mark.parametrize("line", quick(["{path}", DRIVER, f"/gone/{DRIVER}"], "{path}"))
 def test_any_icd_file_for_the_driver_gives_one_device(container, line):
     (container.vendors / "nvidia.icd").write_text(line.format(path=container.driver) + "\n")
     assert_each_is_listed_once(container.devices())
@@ -153,7 +153,9 @@ def test_without_a_temporary_folder_the_loader_is_told_by_the_variable(container
     assert container.run(code) == told
 
 
-@pytest.mark.parametrize("registered", ["no", "by a file", "by OCL_ICD_VENDORS", "elsewhere"])
+@pytest.mark.parametrize(
+    "registered", quick(["no", "by a file", "by OCL_ICD_VENDORS", "elsewhere"], "no")
+)
 def test_the_compilers_open_by_bare_name_afterwards(container, registered):
     link(container.mount / GPUCOMP)
     for name in COMPILERS:

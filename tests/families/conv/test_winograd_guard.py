@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from candidates import make_job
-from helpers import assert_equal
+from helpers import assert_equal, quick
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from strategies import REAL_DATA, problems, realistic
@@ -56,6 +56,7 @@ def test_a_causal_layer_does_not_see_its_future(ctx, rng):
     assert np.isfinite(y[..., :103]).all() and np.isnan(y[..., 103:]).all()
 
 
+@pytest.mark.parametrize("ctx", quick(["native", "gpu_like"], "native"), indirect=True)
 @settings(max_examples=30)
 @given(problems(stride=1, taps=(3,)), st.sampled_from(REAL_DATA), st.integers(0, 99))
 def test_any_problem_on_real_data(ctx, p, kind, seed):

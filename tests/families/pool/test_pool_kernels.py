@@ -83,9 +83,9 @@ def test_global_pools(ctx, rng, operation, dtype, layout):
 
 
 @pytest.mark.parametrize("dtype", quick(["float32", "float16", "bfloat16", "float64"], "float32"))
-def test_the_gradient_of_a_global_mean(vectors, dtype):
-    for shape in ((2, 700, 7, 7), (1, 3, 1, 2), (2, 1, 300, 301)):
-        check(vectors, "avg_grad", shape, shape[2:], dtype)
+@pytest.mark.parametrize("shape", [(2, 700, 7, 7), (1, 3, 1, 2), *quick([(2, 1, 300, 301)])])
+def test_the_gradient_of_a_global_mean(vectors, shape, dtype):
+    check(vectors, "avg_grad", shape, shape[2:], dtype)
 
 
 @pytest.mark.slow

@@ -129,7 +129,7 @@ def nearly_aligned_job(rng, kind, mode):
     )  # fmt: skip
 
 
-@pytest.mark.parametrize("mode", quick(PADDING_MODES, "zeros", "reflect"))
+@pytest.mark.parametrize("mode", quick(PADDING_MODES, "zeros"))
 def test_the_vectors_of_every_convolution_plan(rng, mode):
     seen = Counter()
     for kind in KINDS * 80:

@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 import pytest
 from candidates import check_candidate, make_job
-from helpers import assert_close, case_arrays, small_integers, theano_cases
+from helpers import assert_close, case_arrays, quick, small_integers, theano_cases
 from tiled_checks import (
     GENERIC,
     H100,
@@ -99,7 +99,7 @@ def test_theano_cases(gpu_like, case, label):
         np.testing.assert_array_equal(run(gpu_like, job, named(job, label), **arrays), given[want])
 
 
-@pytest.mark.parametrize("tile", TILES, ids=lambda tile: tile.name)
+@pytest.mark.parametrize("tile", quick(TILES, TILES[2], TILES[-1]), ids=lambda tile: tile.name)
 def test_sizes_round_each_edge_of_a_tile(gpu_like, tile):
     def round_edge(edge):
         return edge - 1, edge, edge + 1, 3 * edge + 4
@@ -211,6 +211,7 @@ def test_winograd_round_the_edge_of_a_tile_and_in_chunks(gpu_like, kind):
     assert len(candidate.plan().steps) > 12
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "size", "taps", "outputs", "options"),
     [

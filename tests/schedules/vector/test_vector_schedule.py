@@ -161,7 +161,7 @@ def covering_set(ctx, kind, dtype):
     ("like", "dtype", "kind"),
     [
         ("avx2", "float16", "forward"),
-        ("avx2", "float64", "grad_weight"),
+        pytest.param("avx2", "float64", "grad_weight", marks=pytest.mark.slow),
         ("avx512", "float32", "forward"),
         ("neon", "float32", "grad_input"),
     ],
