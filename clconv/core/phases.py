@@ -23,11 +23,15 @@ class StridePhase(NamedTuple):
     shifts: range
 
 
+def tap_period(stride: int, dilation: int) -> int:
+    """Taps that are so many apart lie whole strides apart."""
+    return stride // gcd(stride, dilation)
+
+
 def stride_phases(taps: int, stride: int, dilation: int = 1, low: int = 0) -> list[StridePhase]:
     """The phases of one axis that meet any tap, by their remainders."""
-    common = gcd(stride, dilation)
-    # Taps that are `period` apart lie `gap` whole strides apart.
-    period, gap = stride // common, dilation // common
+    period = tap_period(stride, dilation)
+    gap = period * dilation // stride
     phases = []
     for first in range(min(period, taps)):
         strides, remainder = divmod(first * dilation - low, stride)
