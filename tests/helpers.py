@@ -7,9 +7,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from clconv.core.elements import float_limits
+
 DATA = Path(__file__).parent / "data"
 CASES = DATA / "theano-cases"
 TOLERANCE = {"float16": 2e-3, "bfloat16": 8e-3, "float32": 2e-5, "float64": 1e-12}
+LEAK = {"float16": 2e-3, "bfloat16": 8e-3, "float32": 1e-3, "float64": 1e-9}
 
 
 def quick(values, *kept):
@@ -55,6 +58,17 @@ def assert_close(got, want, dtype=None):
     got, want = widened(got), widened(want)
     scale = np.abs(want).max(initial=0) or 1
     np.testing.assert_allclose(got, want, rtol=0, atol=tolerance * scale)
+
+
+def assert_local(got, want, scale):
+    """`scale` is the sum of each window's absolute cells, times the filters' largest weight."""
+    is_finite = np.isfinite(want.astype(got.dtype))
+    assert_equal(got[~is_finite], want[~is_finite].astype(got.dtype))
+    blank = scale == 0
+    np.testing.assert_array_equal(got[blank], want[blank].astype(got.dtype))
+    limits = float_limits(got.dtype)
+    limit = LEAK[got.dtype.name] * scale + 2 * float(limits.eps) * abs(want)
+    assert (abs(got - want) <= limit + float(limits.smallest_subnormal))[is_finite].all()
 
 
 def small_integers(rng, shape, dtype="float32"):

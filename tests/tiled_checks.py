@@ -10,6 +10,7 @@ from clconv.families.conv.correlation import correlation
 from clconv.families.conv.direct.tiled import candidates as direct
 from clconv.families.conv.job import PASSES
 from clconv.families.conv.winograd.matrices import AxisTile
+from clconv.families.conv.winograd.split import split_taps
 from clconv.families.conv.winograd.tiled import candidates as winograd
 from clconv.families.conv.winograd.tiled.guard import Guard
 from clconv.ops.execute import execute
@@ -32,7 +33,8 @@ def named(job, label, device=H100):
 
 def with_tile(job, outputs, device=H100):
     """Winograd with so many outputs on each axis, whether or not it is on the shortlist."""
-    taps = job.problem.window.as_3d().taps
+    window = job.problem.window.as_3d()
+    taps = split_taps(window.taps, window.stride, window.dilation)
     tile = tuple(map(AxisTile, (1,) * (3 - len(outputs)) + outputs, taps))
     guard = None if job.kind == "grad_weight" else Guard(correlation(job), device)
     whole = winograd.WinogradPass(job, tile, guard, device)

@@ -27,7 +27,8 @@ def conv_setting(
     options = {name: spread(name, value) for name, value in options.items()}
     if algorithm == "winograd":
         stride = per_axis("stride", options["stride"], x.ndim - 2)
-        if why_not_window(stride, tuple(map(int, weight.shape[2:])), FLOAT32):
+        dilation = per_axis("dilation", options["dilation"], x.ndim - 2)
+        if why_not_window(tuple(map(int, weight.shape[2:])), stride, dilation, FLOAT32):
             algorithm = "auto"
     shapes = tuple(x.shape), tuple(weight.shape)
     return Setting(

@@ -125,6 +125,10 @@ class TiledProduct:
         )
 
     @property
+    def atom(self) -> Atom:
+        return self._atom
+
+    @property
     def is_generic(self) -> bool:
         return self._tile.generic
 

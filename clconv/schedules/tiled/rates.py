@@ -129,6 +129,8 @@ TRANSFORM_POINT_INSTRUCTIONS = 12.0
 TRANSFORM_SWEEP_INSTRUCTIONS = 3.0
 #: For each point and axis.
 TRANSFORM_MULTIPLY_ADDS = 3.0
+#: In a strided pass, for each line of points: looking up its slots.
+TRANSFORM_SLOT_INSTRUCTIONS = 20.0
 #: The most times that overlapping windows fetch a cell.
 TRANSFORM_CELL_FETCHES = 2.0
 #: The share of those fetches that the cache does not serve.

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from candidates import make_job
-from helpers import assert_equal, quick
+from helpers import LEAK, assert_local, quick
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from strategies import REAL_DATA, problems, realistic
@@ -13,25 +13,12 @@ from strategies import REAL_DATA, problems, realistic
 import clconv
 from clconv import reference
 from clconv.core.device import described
-from clconv.core.elements import float_limits
 from clconv.families.conv.job import PASSES
 from clconv.families.conv.reference import conv_pass
 from clconv.families.registry import ranked
 from clconv.ops.execute import execute
 
 pytestmark = pytest.mark.filterwarnings("ignore:(invalid value|overflow) encountered")
-LEAK = {"float16": 2e-3, "bfloat16": 8e-3, "float32": 1e-3, "float64": 1e-9}
-
-
-def assert_local(got, want, scale):
-    """`scale` is the sum of each window's absolute cells, times the filters' largest weight."""
-    is_finite = np.isfinite(want.astype(got.dtype))
-    assert_equal(got[~is_finite], want[~is_finite].astype(got.dtype))
-    blank = scale == 0
-    np.testing.assert_array_equal(got[blank], want[blank].astype(got.dtype))
-    limits = float_limits(got.dtype)
-    limit = LEAK[got.dtype.name] * scale + 2 * float(limits.eps) * abs(want)
-    assert (abs(got - want) <= limit + float(limits.smallest_subnormal))[is_finite].all()
 
 
 def spike():

@@ -16,6 +16,7 @@ def estimates():
     jobs.append(make_job("grad_input", 8, 8, 8, (96, 96), (3, 3), stride=2, groups=8))
     found = [one for job in jobs for one in direct.candidates(job, H100)]
     found += winograd.candidates(make_job("forward", 1, 256, 256, (6, 7, 10), (3, 3, 3)), tf32)
+    found += winograd.candidates(make_job("forward", 1, 64, 64, (96, 96), (3, 3), stride=2), H100)
     for layout in ("channels_first", "channels_last"):
         job = make_job("forward", 8, 64, 64, (96, 96), (3, 3), padding=1, layout=layout)
         found += direct.candidates(job, tf32)

@@ -1,4 +1,4 @@
-"""``algorithm="winograd"``: fewer products, for small windows at stride 1."""
+"""``algorithm="winograd"``: fewer products, for small windows."""
 
 from collections.abc import Iterator
 
@@ -9,23 +9,27 @@ from clconv.core.plan import Candidate
 from clconv.families.conv.job import ConvJob
 from clconv.families.conv.winograd.accuracy import tiles
 from clconv.families.conv.winograd.matrices import MAX_POINTS
+from clconv.families.conv.winograd.split import split_taps
 from clconv.families.conv.winograd.tiled import candidates as tiled
 from clconv.families.conv.winograd.vector import candidates as vector
 
 
 def why_not(job: ConvJob, device: Device) -> str | None:
-    return why_not_window(job.problem.window.stride, job.problem.window.taps, job.problem.dtype)
+    window = job.problem.window
+    if device.schedule == "vector" and max(window.stride) > 1:
+        return f"it needs stride 1, got {window.stride}"
+    return why_not_window(window.taps, window.stride, window.dilation, job.problem.dtype)
 
 
-def why_not_window(stride: Shape, taps: Shape, dtype: DType) -> str | None:
-    if max(stride) > 1:
-        return f"it needs stride 1, got {stride}"
-    if not tiles(taps, dtype):
-        return (
-            f"it needs a window of at most {MAX_POINTS} taps on every axis, and of 2 to "
-            f"{MAX_POINTS - 1} on one; got {taps}"
-        )
-    return None
+def why_not_window(taps: Shape, stride: Shape, dilation: Shape, dtype: DType) -> str | None:
+    split = split_taps(taps, stride, dilation)
+    if tiles(split, dtype):
+        return None
+    got = f"{taps}" if split == taps else f"{taps}, which stride {stride} splits into {split}"
+    return (
+        f"it needs a window of at most {MAX_POINTS} taps on every axis, and of 2 to "
+        f"{MAX_POINTS - 1} on one; got {got}"
+    )
 
 
 def candidates(job: ConvJob, device: Device) -> Iterator[Candidate]:

@@ -19,7 +19,7 @@ ${k.head}
   index_t group = c;
   const index_t f = take(&group, filters.width);
 % if p.marked:
-  const index_t place = (at[0] * to.size[1] + at[1]) * to.size[2] + at[2];
+  const index_t place = (at[0] * map.axes[1].cells + at[1]) * map.axes[2].cells + at[2];
   if (!marks[group * rows.total + n * rows.image_pitch + place * rows.cell_pitch]) return;
 % endif
   source += ${cells.image("from", "n", "group * filters.depth")};

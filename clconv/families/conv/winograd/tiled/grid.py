@@ -1,11 +1,12 @@
-"""How tiles cover a pass's target."""
+"""How tiles cover a pass's target, or each phase of it."""
 
+from collections.abc import Sequence
 from math import prod
 from typing import NamedTuple
 
-from clconv.core.correlation import Correlation
 from clconv.core.options import ceil_div
 from clconv.families.conv.winograd.matrices import Tile
+from clconv.families.conv.winograd.split import AxisSplit
 
 
 class AxisGrid(NamedTuple):
@@ -17,14 +18,13 @@ class AxisGrid(NamedTuple):
     tiles: int
 
 
-def tile_grid(gather: Correlation, tile: Tile) -> list[AxisGrid]:
-    grid = []
-    for phase, axis in zip(gather.phases[0], tile):
-        dilation = phase.shifts.step if axis.taps > 1 else 1
-        each = ceil_div(phase.cells, dilation * axis.outputs)
-        grid.append(AxisGrid(dilation, min(dilation, phase.cells), each))
-    return grid
+def tile_grid(splits: Sequence[AxisSplit], tile: Tile) -> list[AxisGrid]:
+    return [
+        AxisGrid(dilation, min(dilation, cells), ceil_div(cells, dilation * axis.outputs))
+        for (_, dilation, cells, _), axis in zip(splits, tile)
+    ]
 
 
-def tile_count(gather: Correlation, tile: Tile) -> int:
-    return gather.target.batch * prod(on.remainders * on.tiles for on in tile_grid(gather, tile))
+def tile_count(splits: Sequence[AxisSplit], tile: Tile) -> int:
+    """In one image."""
+    return prod(on.remainders * on.tiles for on in tile_grid(splits, tile))

@@ -2,22 +2,27 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
 
 from clconv.core.device import Device
 from clconv.core.elements import element, sum_type
 from clconv.core.job import Operand
 from clconv.core.options import Shape, ceil_div
-from clconv.core.plan import Argument, Launch, Pointer
+from clconv.core.plan import Argument, Launch, Plan, Pointer
 from clconv.families.conv.winograd.emit import Program, program
 from clconv.families.conv.winograd.matrices import AxisTile
+from clconv.families.conv.winograd.tiled.slots import Block, Slots
+from clconv.families.conv.winograd.tiled.windows import Windows
 from clconv.families.gemm.job import Matrices
 from clconv.schedules.items import Types
 from clconv.schedules.launches import BANKS, group_items, launch
 from clconv.schedules.tiled import costs, rates
 from clconv.schedules.tiled.results import Result
-from clconv.schedules.tiled.walks import Digits, View, count, matrix
+from clconv.schedules.tiled.walks import Digits, count, matrix
 
 #: The digits of a tile's index: the image and, on each axis, the tile and its place in a dilation.
 _DIGITS = 7
@@ -26,6 +31,8 @@ _ITEMS, _REGISTERS = 256, 40
 _LOCAL_BYTES, _LANES = 36 * 1024, (256, 128, 64, 32, 16, 8, 4, 2)
 #: In local memory for each window: a bound on its place, its column and its offset.
 _WINDOW_BYTES = 40
+#: What a strided pass adds to that: the window's phase, its spread and its last cell.
+_PHASE_BYTES = 24
 
 
 class Sweep(NamedTuple):
@@ -55,6 +62,8 @@ class TransformParams:
     #: Whether a window's last axis is contiguous in the tensor, so that items should follow it.
     follows_cells: bool
     repeats: bool
+    #: Whether it takes `Phases` and their tables.
+    strided: bool
 
     def point_step(self, axis: int) -> int:
         return prod(self.points[axis + 1 :])
@@ -80,26 +89,41 @@ class Dense(NamedTuple):
     along_rows: int
 
 
+class Phases(NamedTuple):
+    """The windows of a strided pass."""
+
+    total: int
+    #: So many are neighbours in the tensor, and go to neighbouring lanes.
+    adjacent: int
+    #: The columns of a group. In a point's matrix, they come once for each of its phases.
+    columns: int
+
+
 class Transform:
-    """The windows that start at each element of `view` and extend along `cells`.
+    """Between `windows` and their points.
 
     Args:
         name: The scratch buffer that holds the points.
-        axes: One for each of `cells`, the slowest first.
+        axes: One for each of the windows' `cells`, the slowest first.
         role: Which of an axis's matrices leads from the input's side to the output's.
+        slots: In a strided pass, where the points lie; each group then has `group_columns`.
         result: What to do with the windows if they are written, not read.
     """
 
     def __init__(
-        self, name: str, view: View, cells: Digits, axes: Sequence[AxisTile], role: str,
-        device: Device, result: Result | None = None,
+        self, name: str, windows: Windows, axes: Sequence[AxisTile], role: str, device: Device,
+        slots: Slots | None, group_columns: int, result: Result | None = None,
     ) -> None:  # fmt: skip
-        self.name, self._view, self._cells, self._device = name, view, cells, device
+        self.name, self._windows, self._slots, self._device = name, windows, slots, device
+        self._view, self._cells = view, cells = windows.view, windows.cells
         self._real, self._result = sum_type(view.pointer.dtype), result
         self._matrices = [program(axis, role, element(self._real)) for axis in axes]
-        self._columns = count(view.columns)
+        self._columns, self._along_rows = count(view.columns), view.along_rows
         self._points = tuple(axis.points for axis in axes)
-        self._follows = len(cells) > 1 and abs(cells[-1].pitch) == 1
+        self._matrix_count = slots.total if slots else prod(self._points)
+        adjacent = len(windows.firsts[-1]) if view.bounds.pitch[-1] == 1 else 1
+        self._phases = Phases(prod(map(len, windows.firsts)), adjacent, group_columns)
+        self._follows = len(cells) > 1 and abs(cells[-1].pitch) == adjacent
         room = min(device.local_bytes, _LOCAL_BYTES)
         self._lanes = next((n for n in _LANES if self._local(n) <= room), 1)
         self._items = group_items(device, _ITEMS)
@@ -111,34 +135,44 @@ class Transform:
 
     def _local(self, lanes: int) -> int:
         values = prod(self._points) * self._pitch(lanes) * (len(self._points) > 1)
-        return values * self._real.itemsize + _WINDOW_BYTES * lanes
+        return (
+            values * self._real.itemsize
+            + (_WINDOW_BYTES + _PHASE_BYTES * bool(self._slots)) * lanes
+        )
 
-    def _dense(self, first: int, rows: int) -> Dense:
-        along_rows = self._view.along_rows
-        pitches = (1, rows) if along_rows else (self._columns, 1)
-        return Dense(first, rows, *pitches, rows * self._columns, along_rows)
+    def _dense(self, first: int, rows: int, phases: int = 1) -> Dense:
+        columns = phases * self._columns
+        pitches = (1, rows) if self._along_rows else (columns, 1)
+        return Dense(first, rows, *pitches, rows * columns, self._along_rows)
 
     def scratch(self, rows: int) -> Operand:
-        return Operand((prod(self._points), rows, self._columns), self._real)
+        return Operand((self._matrix_count, rows, self._columns), self._real)
 
     def matrices(
-        self, rows: int, group_rows: int = 0, group_columns: int = 0, transposed: bool = False
+        self, rows: int, block: int, group_rows: int = 0, transposed: bool = False
     ) -> Matrices:
-        """The points, batched by point and by group; each group is so many rows or columns on."""
-        dense = self._dense(0, rows)
-        group_pitch = group_rows * dense.row_pitch + group_columns * dense.column_pitch
+        """A block's points, batched by point and by group. Each group is `group_rows` on, or else
+        has columns of its own."""
+        first, _, phases = self._slots.blocks[block] if self._slots else Block(0, 0, 1)
+        dense = self._dense(0, rows, phases)
+        group_pitch = group_rows * dense.row_pitch
+        group_pitch = group_pitch or phases * self._phases.columns * dense.column_pitch
         pitches = (dense.row_pitch, dense.column_pitch)
         row, column = pitches[::-1] if transposed else pitches
-        return Matrices(self.name, self._real, row, column, (dense.point_pitch, group_pitch))
+        batch_pitch, offset = (dense.point_pitch, group_pitch), first * rows * self._columns
+        return Matrices(self.name, self._real, row, column, batch_pitch, offset)
 
     def seconds(self, rows: int) -> float:
-        points, windows = prod(self._points), rows * self._columns
+        points, windows = prod(self._points), rows * self._columns * self._phases.total
+        stored = self.scratch(rows).size
         fetches = self._view.reach((1, 1)) * rates.TRANSFORM_CELL_FETCHES
-        cells = min(count(self._cells) * windows, fetches, points * windows)
+        cells = min(count(self._cells) * windows, fetches, stored)
         share = ceil_div(points * self._lanes, self._items)
         products = rates.TRANSFORM_MULTIPLY_ADDS * costs.multiply_add(self._real, self._device)
         sweeps = len(self._points) * (rates.TRANSFORM_SWEEP_INSTRUCTIONS + products)
         each = rates.TRANSFORM_POINT_INSTRUCTIONS + sweeps
+        if self._slots:
+            each += rates.TRANSFORM_SLOT_INSTRUCTIONS / self._points[-1]
         return costs.Demand(
             groups=ceil_div(windows, self._lanes),
             items=self._items,
@@ -146,7 +180,7 @@ class Transform:
             # The loads of a line along the slowest axis are on their way together.
             waits=share / self._points[0] + rates.TRANSFORM_SETUP_WAITS,
             registers=_REGISTERS,
-            traffic=(points * windows + cells * rates.TRANSFORM_MISS_SHARE) * self._real.itemsize,
+            traffic=(stored + cells * rates.TRANSFORM_MISS_SHARE) * self._real.itemsize,
         ).seconds(self._device)
 
     def _sweeps(self) -> tuple[Sweep, ...]:
@@ -159,8 +193,15 @@ class Transform:
             lengths[axis] = len(self._matrices[axis].outputs)
         return tuple(sweeps)
 
-    def launch(self, first: int, rows: int) -> Launch:
+    def plan(self, first: int, rows: int) -> Plan:
         """For `rows` rows from `first`. Those past the view's end give zeros and take nothing."""
+        return Plan(self.name, (self._launch(first, rows),), {}, self._tables)
+
+    @cached_property
+    def _tables(self) -> dict[str, NDArray[Any]]:
+        return {"starts": self._windows.table(), "slots": self._slots.table} if self._slots else {}
+
+    def _launch(self, first: int, rows: int) -> Launch:
         view, result, lanes = self._view, self._result, self._lanes
         arguments: dict[str, Argument] = {
             **(result.arguments() if result else {"source": view.pointer}),
@@ -169,6 +210,8 @@ class Transform:
             "cells": Cells(self._cells),
             "bounds": view.bounds,
             "dense": self._dense(first, rows),
+            **({"phases": self._phases} if self._slots else {}),
+            **{name: Pointer(name, table.dtype) for name, table in self._tables.items()},
         }
         params = TransformParams(
             result.types if result else Types.of(view.pointer.dtype),
@@ -180,10 +223,16 @@ class Transform:
             self._pitch(lanes),
             self._follows,
             view.bounds.mode != 0,
+            bool(self._slots),
         )
         window = sum(digit.length * abs(digit.pitch) for digit in self._cells)
-        reach = (view.reach((1, 1)) + window, self.scratch(rows).size)
-        groups = ceil_div(rows * self._columns, lanes)
+        window += sum(
+            (max(own) - min(own)) * pitch
+            for own, pitch in zip(self._windows.firsts, view.bounds.pitch)
+        )
+        windows = rows * self._columns * self._phases.total
+        reach = (view.reach((1, 1)) + window, self.scratch(rows).size, windows + lanes)
+        groups = ceil_div(windows, lanes)
         return launch(
             "conv/winograd/tiled/transform",
             params,

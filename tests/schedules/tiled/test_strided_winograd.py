@@ -1,0 +1,184 @@
+"""Winograd's method on the phases of a stride, on GPUs."""
+
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+import pytest
+from candidates import check_candidate, make_job
+from helpers import assert_close, assert_local, quick
+from strategies import REAL_DATA, realistic
+from tiled_checks import H100, KINDS, epilogue, run, widened, with_tile
+
+import clconv
+from clconv import reference
+from clconv.core.epilogue import IDENTITY
+from clconv.core.layout import LAYOUTS
+from clconv.core.window import PADDING_MODES
+from clconv.families.conv.correlation import correlation
+from clconv.families.conv.job import PASSES
+from clconv.families.conv.reference import conv_pass
+from clconv.families.conv.winograd.matrices import AxisTile
+from clconv.families.conv.winograd.split import split_axes
+from clconv.families.conv.winograd.tiled.slots import Block, Slots
+from clconv.families.registry import ranked, refusal
+
+pytestmark = pytest.mark.filterwarnings("ignore:(invalid value|overflow) encountered")
+slow = pytest.mark.slow
+#: Taps and options that all split into windows of 2 x 2, and so share their builds.
+SHARED = [
+    ((3, 3), {"stride": 2, "padding": 1}),
+    ((3, 3), {"stride": 2, "flip": True, "groups": 2}),
+    ((4, 4), {"stride": 2, "padding": 2}),
+    ((2, 5), {"stride": (1, 3), "padding": ((0, 3), (4, 1))}),
+    ((3, 3), {"stride": 2, "dilation": 3, "padding": 2, "groups": 3}),
+    ((2, 3), {"stride": (2, 4), "dilation": 2, "padding": 1, "flip": True}),
+]
+
+
+def noise(job, rng):
+    return {
+        name: rng.standard_normal(one.shape).astype(one.dtype) for name, one in job.inputs.items()
+    }
+
+
+def check_local(ctx, job, candidate, arrays):
+    source = PASSES[job.kind][0]
+    ones = {source: abs(arrays[source]), "w": np.ones_like(arrays["w"])}
+    scale = abs(arrays["w"]).max() * conv_pass(job, ones)
+    assert_local(run(ctx, job, candidate, **arrays), conv_pass(job, arrays), scale)
+
+
+def check_unread_cells(ctx, job, candidate, rng):
+    """Of the weight gradient, which has no guard."""
+    arrays = noise(job, rng)
+    adjoint = replace(job, kind="grad_input", epilogue=IDENTITY)
+    ones = {name: np.ones(one.shape) for name, one in adjoint.inputs.items()}
+    want = conv_pass(job, arrays)
+    arrays["x"][conv_pass(adjoint, ones) == 0] = np.nan
+    assert_close(run(ctx, job, candidate, **arrays), want)
+
+
+def test_short_phases_have_no_slot_at_the_last_point():
+    job = make_job("forward", 1, 1, 1, (9, 9), (3, 3), stride=2)
+    slots = Slots(split_axes(correlation(job)), (AxisTile(1, 1), AxisTile(4, 2), AxisTile(4, 2)))
+    assert slots.blocks == [Block(0, 16, 4), Block(64, 8, 2), Block(80, 1, 1)]
+    assert sorted(first + i for first, _, i in slots.table.reshape(-1, 3) if first >= 0) == [
+        *range(9 * 9)
+    ]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_strides_round_the_edge_of_a_tile_and_in_chunks(gpu_like, kind):
+    cramped = replace(H100, max_buffer=2**14)
+    for (taps, options), length, device in product(SHARED, (7, 8, 17), (H100, cramped)):
+        job = make_job(kind, 2, 6, 12, (length, length + 7), taps, **options, **epilogue(kind))
+        check_candidate(gpu_like, job, with_tile(job, (4, 4), device))
+
+
+@pytest.mark.parametrize("kind", KINDS[:2])
+def test_a_result_depends_on_its_true_window_only(gpu_like, rng, kind):
+    source = PASSES[kind][0]
+    for taps, options in SHARED:
+        job = make_job(kind, 2, 6, 12, (20, 27), taps, **options)
+        candidate, arrays = with_tile(job, (4, 4)), noise(job, rng)
+        for seed, data in enumerate(REAL_DATA):
+            given = {**arrays, source: realistic(arrays[source], data, seed)}
+            check_local(gpu_like, job, candidate, given)
+        # Along a diagonal, one cell meets every place in a tile.
+        for i, value in product(range(5), (np.nan, 1e12)):
+            given = {**arrays, source: arrays[source].copy()}
+            given[source][1, 2, i, i] = value
+            check_local(gpu_like, job, candidate, given)
+
+
+def test_cells_that_no_window_reads_stay_out_of_the_weight_gradient(gpu_like, rng):
+    for (taps, options), length in product(SHARED, (7, 8, 12)):
+        job = make_job("grad_weight", 2, 6, 12, (length, length + 8), taps, **options)
+        check_unread_cells(gpu_like, job, with_tile(job, (4, 4)), rng)
+
+
+def test_a_phase_without_cells(gpu_like):
+    for padding in (1, 2):
+        job = make_job("grad_input", 2, 6, 12, (1, 14), (3, 3), stride=2, padding=padding)
+        check_candidate(gpu_like, job, with_tile(job, (4, 4)))
+
+
+@slow
+def test_a_transposed_layer_gives_exactly_the_bias_for_zeros(gpu_like, rng):
+    x, w = np.zeros((1, 8, 9, 9), np.float32), rng.standard_normal((8, 4, 3, 3), np.float32)
+    x[0, 3, 4, 5], bias = 1000, np.linspace(-1, 1, 4, dtype=np.float32)
+    options = {"stride": 2, "padding": 1, "output_padding": 1}
+    y = clconv.conv_transpose(x, w, bias, **options, algorithm="winograd", context=gpu_like)
+    assert np.count_nonzero(y - bias[:, None, None]) == 4 * 9
+    assert_close(y, reference.conv_transpose(x, w, bias, **options))
+
+
+@slow
+@pytest.mark.parametrize("kind", KINDS)
+def test_wide_indices_and_a_device_that_fits_no_product(gpu_like, rng, kind):
+    job = make_job(kind, 2, 4, 6, (9, 12), (3, 3), stride=2, padding=1, groups=2)
+    check_candidate(gpu_like, job, widened(with_tile(job, (4, 4))))
+    candidate = with_tile(job, (4, 4), replace(H100, max_items=1))
+    check_candidate(gpu_like, job, candidate)
+    if kind != "grad_weight":
+        arrays, source = noise(job, rng), PASSES[kind][0]
+        arrays[source][1, 2, 3, 4] = np.nan
+        check_local(gpu_like, job, candidate, arrays)
+
+
+def random_job(rng, kind):
+    while True:
+        rank, groups = rng.integers(1, 4), int(rng.choice([1, 1, 2, 3]))
+        taps, stride, dilation = (rng.integers(1, most + 1, rank) for most in (10 - 2 * rank, 4, 3))
+        size = (taps - 1) * dilation + rng.integers(1, 36 // rank, rank)
+        channels, filters = (groups * int(n) for n in rng.choice([1, 2, 3, 4, 8, 17], 2))
+        options = {
+            "stride": stride,
+            "dilation": dilation,
+            "padding": rng.integers(0, 5, (rank, 2)) * rng.integers(0, 2),
+            "groups": groups,
+            "flip": rng.random() < 0.5,
+            "padding_mode": rng.choice(("zeros",) * 2 + PADDING_MODES),
+            "layout": rng.choice(list(LAYOUTS)),
+            "dtype": rng.choice(["float16", "bfloat16", "float32", "float32", "float64"]),
+            "algorithm": "winograd",
+        }
+        shape = (int(rng.choice([1, 2, 4])), channels, filters, size.tolist(), taps.tolist())
+        job = make_job(kind, *shape, **options)
+        if max(stride) > 1 and not refusal(job, H100) and not correlation(job).is_empty:
+            return job
+
+
+@slow
+@pytest.mark.parametrize("seed", range(60))
+def test_any_strided_geometry(gpu_like, seed):
+    rng = np.random.default_rng(seed)
+    job = random_job(rng, KINDS[seed % 3])
+    found = ranked(job, H100)
+    candidate = found[rng.integers(len(found))]
+    check_candidate(gpu_like, job, candidate)
+    if job.kind == "grad_weight":
+        check_unread_cells(gpu_like, job, candidate, rng)
+        return
+    arrays, source = noise(job, rng), PASSES[job.kind][0]
+    for data in ("mask", "masked fill", "sparse NaN", "infinity", "decay"):
+        given = {**arrays, source: realistic(arrays[source], data, seed)}
+        check_local(gpu_like, job, candidate, given)
+
+
+@pytest.mark.oclgrind
+@pytest.mark.parametrize("kind", quick(KINDS, *KINDS[:2]))
+def test_a_tiny_strided_layer(gpu_like, rng, kind):
+    job = make_job(kind, 1, 2, 2, (7, 10), (3, 3), stride=2, padding=1)
+    if kind == "grad_weight":
+        check_candidate(gpu_like, job, with_tile(job, (4, 4)))
+        return
+    arrays, source = noise(job, rng), PASSES[kind][0]
+    arrays[source] = realistic(arrays[source], "masked fill", 0)
+    check_local(gpu_like, job, with_tile(job, (4, 4)), arrays)
+
+
+def test_a_window_that_the_stride_leaves_one_tap_is_refused():
+    job = make_job("forward", 1, 4, 4, (8, 8, 8), (2, 2, 2), stride=2, algorithm="winograd")
+    assert "(2, 2, 2), which stride (2, 2, 2) splits into (1, 1, 1)" in refusal(job, H100)
