@@ -117,7 +117,7 @@ THIN_GRAD_SLOT_INSTRUCTIONS = 5.0
 #: For each sum: handing it to the group.
 THIN_GRAD_STORE_INSTRUCTIONS = 2.0
 
-# Winograd's transforms.
+# Winograd's transforms and its guard.
 
 #: Finding the places of a group's windows.
 TRANSFORM_SETUP_INSTRUCTIONS = 200.0
@@ -135,8 +135,13 @@ TRANSFORM_SLOT_INSTRUCTIONS = 20.0
 TRANSFORM_CELL_FETCHES = 2.0
 #: The share of those fetches that the cache does not serve.
 TRANSFORM_MISS_SHARE = 0.5
+#: For each result that the guard judges: finding it, twice.
+JUDGE_SETUP_INSTRUCTIONS = 400.0
+#: For each cell of its window.
+JUDGE_TAP_INSTRUCTIONS = 12.0
 #: For the shortlist of tiles: the traffic of a point that is written and read again.
 WINOGRAD_POINT_BYTES = 8.0
 #: Where tensor cores are its best rival, Winograd must promise this many times their speed.
-#: Its estimate leaves out its guard, and has more parts that may be wrong. Tuning times both.
+#: Its estimate takes no result to be doubted, and has more parts that may be wrong.
+#: Tuning times both.
 WINOGRAD_HANDICAP = 2.0

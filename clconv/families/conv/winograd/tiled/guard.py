@@ -1,7 +1,7 @@
 """The guard on GPUs: sum the magnitudes, judge each result, and redo the doubted ones directly.
 
-The last step is the direct product, whose groups return at once unless they own a doubted row.
-A device that fits no product takes the plain kernel.
+The last step is the direct product of each phase, whose groups return at once unless they own a
+doubted row. A device that fits no product takes the plain kernel.
 """
 
 from collections.abc import Sequence
@@ -38,8 +38,7 @@ from clconv.schedules.tiled.product import Contraction, TiledProduct
 
 #: The results that a work-group judges: at least those of the largest tile.
 SLOTS = 256
-#: The sum of the magnitudes, and the verdicts.
-_JUDGING_LAUNCHES = 2
+_REGISTERS = 40
 _MARKS = Pointer("marks", np.dtype(np.uint8))
 
 
@@ -79,9 +78,18 @@ class Guard:
         """When nothing is doubted, and without packing the filters."""
         gather, device = self._gather, self._device
         cells = gather.source.elements // gather.depth
-        traffic = gather.source.elements * gather.dtype.itemsize + 2 * cells * self._real.itemsize
-        launches = _JUDGING_LAUNCHES + len(self._gathers)
-        return launches * rates.LAUNCH_SECONDS + traffic / device.bandwidth / rates.BANDWIDTH_SHARE
+        traffic = gather.source.elements * gather.dtype.itemsize + cells * self._real.itemsize
+        summing = traffic / device.bandwidth / rates.BANDWIDTH_SHARE
+        taps = gather.tap_count / len(self._phases)
+        judging = costs.Demand(
+            groups=ceil_div(len(self._phases) * self._phase_marks, SLOTS),
+            items=SLOTS,
+            instructions=rates.JUDGE_SETUP_INSTRUCTIONS + taps * rates.JUDGE_TAP_INSTRUCTIONS,
+            waits=rates.TRANSFORM_SETUP_WAITS,
+            registers=_REGISTERS,
+            traffic=cells * self._real.itemsize,
+        ).seconds(device)
+        return summing + judging + (1 + len(self._gathers)) * rates.LAUNCH_SECONDS
 
     @cached_property
     def packing_seconds(self) -> float:
