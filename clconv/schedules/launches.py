@@ -8,6 +8,7 @@ from clconv.core.plan import Argument, Launch, Pointer, Real, needs_wide
 
 #: The items that run in step, and the banks of local memory that serve them a word each.
 WARP = BANKS = 32
+_NO_INDICES = (Pointer, Real, Formula)
 
 
 def group_items(device: Device, wanted: int) -> int:
@@ -26,7 +27,11 @@ def launch(
 
 def integers(values: Iterable[Argument]) -> Iterator[int]:
     """Every ``index_t`` among the arguments, those in structs too."""
-    for value in values:
-        if isinstance(value, Pointer | Real | Formula):
+    waiting = list(values)
+    for value in waiting:
+        if isinstance(value, _NO_INDICES):
             continue
-        yield from integers(value) if isinstance(value, tuple) else [value]
+        if isinstance(value, tuple):
+            waiting += value
+        else:
+            yield value

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from typing import ClassVar, TypeAlias
 
 from clconv.core.device import Device
@@ -84,7 +85,7 @@ class MultiplyAdds(Atom):
     def staged(self) -> ElementType:
         return self.real
 
-    @property
+    @cached_property
     def _factor_words(self) -> int:
         return (self.tile.own_rows + self.tile.own_columns) * self.real.words
 
@@ -109,6 +110,7 @@ class MultiplyAdds(Atom):
         return self if self.tile.generic else replace(self, along_rows=along_rows)
 
 
-def atoms(real: DType) -> list[Atom]:
+@cache
+def atoms(real: DType) -> tuple[Atom, ...]:
     """Each way to make sums of that type by multiply-adds."""
-    return [MultiplyAdds(tile, element(real)) for tile in TILES]
+    return tuple(MultiplyAdds(tile, element(real)) for tile in TILES)

@@ -1,6 +1,7 @@
 """How a group gets a view into local memory. tiled/lib/loader.mako is the device's half."""
 
 from dataclasses import dataclass
+from functools import cache, cached_property
 
 from clconv.core.elements import ElementType, element, sum_type
 from clconv.schedules.launches import BANKS
@@ -35,11 +36,11 @@ class Loader:
     #: Whether a cell outside the image may stand for one inside.
     repeats: bool = True
 
-    @property
+    @cached_property
     def checks(self) -> bool:
         return self.digits == DIGITS
 
-    @property
+    @cached_property
     def loads(self) -> int:
         """For each vector."""
         return self.lanes if self.gathers else 1
@@ -57,7 +58,7 @@ class Loader:
     def row_lanes(self) -> int:
         return self.lanes if self.along_rows != self.gathers else 1
 
-    @property
+    @cached_property
     def term_lanes(self) -> int:
         return self.lanes // self.row_lanes
 
@@ -74,7 +75,7 @@ class Loader:
         """The rows between an item's vectors."""
         return self.row_items * self.row_lanes
 
-    @property
+    @cached_property
     def vectors(self) -> int:
         """For each item, each step."""
         return self.rows // self.row_step
@@ -87,7 +88,7 @@ class Loader:
         covered = self.row_step % BANKS
         return self.rows + (covered // self.term_lanes - self.rows) % (BANKS // self.term_lanes)
 
-    @property
+    @cached_property
     def panel_bytes(self) -> int:
         return self.depth * self.pitch * self.dtype.real.itemsize
 
@@ -104,11 +105,15 @@ class Loader:
         return self.vectors * each + self.digits * rates.LOADER_DIGIT_INSTRUCTIONS
 
 
+#: Few are distinct, and each works out its geometry once.
+_shared = cache(Loader)
+
+
 def loader(view: View, rows: int, tile: Tile, most_digits: int = DIGITS) -> Loader:
     """The fastest that the view allows, for `rows` of its rows at a time."""
     dtype, shape = view.pointer.dtype, (rows, tile.depth, tile.items)
     if tile.generic:
-        return Loader(element(dtype), *shape, along_rows=False, digits=most_digits)
+        return _shared(element(dtype), *shape, along_rows=False, digits=most_digits)
     lanes = min(_VECTOR_BYTES // sum_type(dtype).itemsize, rows * tile.depth // tile.items)
     digits = len(merged(view.columns))
     digits = DIGITS if view.bounds.guards or digits > 2 else digits
@@ -116,6 +121,6 @@ def loader(view: View, rows: int, tile: Tile, most_digits: int = DIGITS) -> Load
     aligned = view.is_aligned(lanes)
     gathers = not aligned and lanes > 1 and across.length % lanes == 0 and not across.code
     lanes = lanes if aligned or gathers else 1
-    return Loader(
+    return _shared(
         element(dtype), *shape, view.along_rows, lanes, gathers, digits, view.bounds.mode != 0
     )

@@ -1,12 +1,13 @@
 """The one tiled matrix product, an implicit GEMM. A pass is its two views and its result."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from math import hypot, prod
 from typing import NamedTuple
 
 from clconv.core.device import Device
+from clconv.core.job import Operand
 from clconv.core.options import Shape, ceil_div, round_up
 from clconv.core.plan import Argument, Candidate, Launch, Plan, Pointer
 from clconv.schedules.items import Types
@@ -81,14 +82,25 @@ class Contraction:
     marks: Pointer | None = None
     row_runs: RowRuns = RowRuns()  # noqa: RUF009
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, int, int]:
         """Rows, columns and depth."""
         return count(self.a.rows), count(self.result.view.columns), count(self.a.columns)
 
-    @property
+    @cached_property
+    def size(self) -> int:
+        """Of the result."""
+        return self.split(1).size
+
+    @cached_property
     def flops(self) -> int:
         return 2 * prod(self.batch) * prod(self.shape)
+
+    @cached_property
+    def operand_size(self) -> int:
+        """The elements that it reads, where windows that overlap count once."""
+        terms = prod(self.batch) * self.shape[2]
+        return sum(min(one.reach(self.batch), count(one.rows) * terms) for one in (self.a, self.b))
 
     def split(self, parts: int) -> Split:
         return Split(self.result, self.batch, parts)
@@ -108,11 +120,11 @@ class TiledProduct:
         self._tiles = (ceil_div(rows, tile.rows), ceil_div(columns, tile.columns))
         self._groups = prod(self._tiles) * prod(contraction.batch)
         runs = [run] if run else self._runs()
-        self.seconds, self.run = min((self._seconds(one), one) for one in runs)
+        self.seconds, self.run = min(self._estimates(runs))
 
     @property
     def split(self) -> Split:
-        return self._split(self.run)
+        return self._contraction.split(ceil_div(self._depth, self.run))
 
     @property
     def fits(self) -> bool:
@@ -121,7 +133,7 @@ class TiledProduct:
             self._tile.items <= device.max_items
             and self._local_bytes <= device.local_bytes
             and self._registers <= device.item_registers
-            and self._groups * self.split.parts <= device.max_groups[0]
+            and self._groups * ceil_div(self._depth, self.run) <= device.max_groups[0]
         )
 
     @property
@@ -144,15 +156,13 @@ class TiledProduct:
     def _registers(self) -> int:
         return self._atom.registers + _INDEX_REGISTERS
 
-    def _split(self, run: int) -> Split:
-        return self._contraction.split(ceil_div(self._depth, run))
-
     def _runs(self) -> set[int]:
         """The lengths of partial sum that are accurate, and fill the device in whole rounds."""
         depth, groups, units = self._depth, self._groups, self._device.compute_units
         if self._contraction.marks:
             return {round_up(depth, self._tile.depth)}
-        room = costs.workspace_bytes(self._device) // self._split(depth).scratch.nbytes
+        part_bytes = self._contraction.size * self._atom.real.itemsize
+        room = costs.workspace_bytes(self._device) // part_bytes
         most = max(min(room, depth // _SHORTEST_RUN), 1)
         least = ceil_div(depth, self._contraction.longest_run)
         rounds = ceil_div(least * groups, units)
@@ -162,32 +172,29 @@ class TiledProduct:
         runs = {round_up(ceil_div(depth, min(n, most)), self._tile.depth) for n in counts}
         return {run for run in runs if ceil_div(depth, run) * groups >= units} or {min(runs)}
 
-    def _traffic(self, split: Split) -> float:
-        """Overlapping windows, and what several groups read, come from the cache."""
-        tile, batch = self._tile, self._contraction.batch
-        operands = sum(
-            min(view.reach(batch), prod(batch) * count(view.rows) * self._depth)
-            for view in (self._contraction.a, self._contraction.b)
-        )
-        cached = self._groups * (tile.rows + tile.columns) * self._depth / rates.CACHE_SPEEDUP
-        written = self._atom.real if split.parts > 1 else self._atom.staged
-        read = hypot(operands, cached) * self._atom.staged.itemsize
-        return read + split.size * split.parts * written.itemsize
-
-    def _seconds(self, run: int) -> float:
-        tile, device, split = self._tile, self._device, self._split(run)
-        steps, loading = run // tile.depth, self._a.instructions + self._b.instructions
-        step = self._atom.instructions(device, loading + rates.PRODUCT_STEP_INSTRUCTIONS)
+    def _estimates(self, runs: Iterable[int]) -> Iterator[tuple[float, int]]:
+        """The seconds that each length of partial sum takes, and that length."""
+        tile, atom, device, size = self._tile, self._atom, self._device, self._contraction.size
+        loading, registers = self._a.instructions + self._b.instructions, self._registers
+        step = atom.instructions(device, loading + rates.PRODUCT_STEP_INSTRUCTIONS)
         once = rates.PRODUCT_SETUP_INSTRUCTIONS + tile.own * rates.PRODUCT_STORE_INSTRUCTIONS
-        seconds = costs.Demand(
-            groups=self._groups * split.parts,
-            items=tile.items,
-            instructions=steps * step + once,
-            waits=steps / (self._atom.stages - 1) + rates.PRODUCT_SETUP_WAITS,
-            registers=self._registers,
-            traffic=self._traffic(split),
-        ).seconds(device)
-        return seconds + (sum_seconds(split.scratch, device) if split.parts > 1 else 0)
+        # What several groups read comes from the cache.
+        cached = self._groups * (tile.rows + tile.columns) * self._depth / rates.CACHE_SPEEDUP
+        read = hypot(self._contraction.operand_size, cached) * atom.staged.itemsize
+        for run in runs:
+            steps, parts = run // tile.depth, ceil_div(self._depth, run)
+            written = atom.real if parts > 1 else atom.staged
+            seconds = costs.Demand(
+                groups=self._groups * parts,
+                items=tile.items,
+                instructions=steps * step + once,
+                waits=steps / (atom.stages - 1) + rates.PRODUCT_SETUP_WAITS,
+                registers=registers,
+                traffic=read + size * parts * written.itemsize,
+            ).seconds(device)
+            if parts > 1:
+                seconds += sum_seconds(Operand((parts, size), atom.real.dtype), device)
+            yield seconds, run
 
     def _operands(self) -> dict[str, Argument]:
         """The arguments that the feeders read."""
@@ -247,6 +254,16 @@ def tensor_atoms_of(plan: Plan) -> set[TensorCores]:
     """Those that it runs, all facing one way."""
     found = (step.params.atom for step in plan.steps if isinstance(step.params, ProductParams))
     return {replace(one, along_rows=False) for one in found if isinstance(one, TensorCores)}
+
+
+def ranked_products(
+    contraction: Contraction, options: Iterable[Atom], device: Device
+) -> list[TiledProduct]:
+    """On the atoms that fit, the fastest first. A small product keeps to the generic build."""
+    found = [TiledProduct(contraction, atom, device) for atom in options]
+    penalty = costs.build_penalty(contraction.flops)
+    fitting = (one for one in found if one.fits)
+    return sorted(fitting, key=lambda one: one.seconds + (0 if one.is_generic else penalty))
 
 
 def candidates(contraction: Contraction, device: Device, prefix: str) -> Iterator[Candidate]:

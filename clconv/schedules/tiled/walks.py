@@ -31,9 +31,9 @@ tiled/lib/walks.mako is the device's half.
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import pairwise
-from math import inf, prod
+from math import gcd, inf, prod
 from typing import NamedTuple
 
 from clconv.core.axes import merged_axes
@@ -148,10 +148,11 @@ def bounds_of(tensor: Tensor, reach: Iterable[tuple[int, int]], mode: int = 0) -
 
 
 def count(digits: Digits) -> int:
-    return prod(digit.length for digit in digits)
+    return prod([digit.length for digit in digits])
 
 
-def merged(digits: Iterable[Digit]) -> Digits:
+@lru_cache(maxsize=1024)
+def merged(digits: Digits) -> Digits:
     """The same walk in the fewest digits; at least one."""
     axes = merged_axes((length, (pitch, code)) for length, pitch, code in digits)
     return tuple(Digit(length, *pitches) for length, pitches in axes) or (Digit(1, 0),)
@@ -208,23 +209,24 @@ class View:
     start: Place = Place()  # noqa: RUF009
     bounds: Bounds = UNBOUNDED
 
-    @property
+    @cached_property
     def along_rows(self) -> bool:
         """Whether neighbouring rows are closer in memory than neighbouring columns."""
         return _spread(self.rows) < _spread(self.columns)
 
     def is_aligned(self, lanes: int) -> bool:
         """Whether, in the closer direction, every `lanes` elements make one aligned vector."""
+        return self._alignment is not None and self._alignment % lanes == 0
+
+    @cached_property
+    def _alignment(self) -> int | None:
         near, far = (self.rows, self.columns) if self.along_rows else (self.columns, self.rows)
         first, *rest = merged(near)
+        if first.pitch != 1 or (first.code and self.bounds.guards):
+            return None
         pitches = [digit.pitch for digit in (*rest, *merged(far))]
-        pitches += self.bounds.repeat_pitches
         lengths = (first.length, self.pointer.offset, self.start.offset, *self.batch_pitch)
-        return (
-            first.pitch == 1
-            and not (first.code and self.bounds.guards)
-            and all(number % lanes == 0 for number in (*lengths, *pitches))
-        )
+        return gcd(*lengths, *pitches, *self.bounds.repeat_pitches)
 
     @property
     def transposed(self) -> "View":

@@ -15,5 +15,5 @@ def why_not(job: ConvJob, device: Device) -> str | None:
 
 
 def candidates(job: ConvJob, device: Device) -> Iterator[Candidate]:
-    yield from (vector if device.schedule == "vector" else tiled).candidates(job, device)
+    yield from (vector.candidates if device.schedule == "vector" else tiled.listed)(job, device)
     yield from plain.candidates(job, device)

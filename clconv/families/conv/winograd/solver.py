@@ -1,6 +1,7 @@
 """``algorithm="winograd"``: fewer products, for small windows."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 from clconv.core.device import Device
 from clconv.core.elements import DType
@@ -21,6 +22,7 @@ def why_not(job: ConvJob, device: Device) -> str | None:
     return why_not_window(window.taps, window.stride, window.dilation, job.problem.dtype)
 
 
+@lru_cache(maxsize=256)
 def why_not_window(taps: Shape, stride: Shape, dilation: Shape, dtype: DType) -> str | None:
     split = split_taps(taps, stride, dilation)
     if tiles(split, dtype):

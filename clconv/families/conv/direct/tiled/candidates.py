@@ -1,7 +1,7 @@
 """The direct sum: as a tiled matrix product, or by the kernels for thin layers."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import lru_cache, partial
 
 from clconv.core.correlation import Correlation
 from clconv.core.device import Device
@@ -17,6 +17,18 @@ from clconv.schedules.tiled.atoms import atoms
 
 #: Past this many target channels in a group, the matrix product always wins.
 _WIDEST_THIN = 16
+
+
+def listed(job: ConvJob, device: Device) -> tuple[Candidate, ...]:
+    """Costed anew, since the rates change while they are fitted."""
+    last_listed.cache_clear()
+    return last_listed(job, device)
+
+
+@lru_cache(maxsize=1)
+def last_listed(job: ConvJob, device: Device) -> tuple[Candidate, ...]:
+    """For the next solver, which weighs its own candidates against them."""
+    return tuple(candidates(job, device))
 
 
 def candidates(job: ConvJob, device: Device) -> Iterator[Candidate]:

@@ -4,59 +4,59 @@ The tiles of the images go through in chunks, so their scratch stops growing wit
 The phases of a stride are further channels of "x", and take a product for each block of slots.py.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from math import prod
 
 from clconv.core.builder import PlanBuilder
-from clconv.core.correlation import Correlation
 from clconv.core.device import Device
 from clconv.core.elements import sum_type
 from clconv.core.epilogue import IDENTITY
-from clconv.core.options import ceil_div, round_up
+from clconv.core.options import round_up
 from clconv.core.plan import Candidate, Plan
 from clconv.families.conv.correlation import correlation
 from clconv.families.conv.direct.tiled import candidates as direct
 from clconv.families.conv.direct.tiled import passes
 from clconv.families.conv.job import ConvJob
 from clconv.families.conv.steps import completed
-from clconv.families.conv.winograd.accuracy import longest_sum, tiles
 from clconv.families.conv.winograd.matrices import Tile, tile_name
-from clconv.families.conv.winograd.split import split_axes, split_taps
+from clconv.families.conv.winograd.split import split_axes
 from clconv.families.conv.winograd.tiled import windows
 from clconv.families.conv.winograd.tiled.grid import tile_count
 from clconv.families.conv.winograd.tiled.guard import Guard
-from clconv.families.conv.winograd.tiled.slots import Slots, slot_count
+from clconv.families.conv.winograd.tiled.shortlist import longest_run, shortlist
+from clconv.families.conv.winograd.tiled.slots import Slots
 from clconv.families.conv.winograd.tiled.transform import Transform
 from clconv.families.gemm import tiled as gemm
 from clconv.families.gemm.job import Product
 from clconv.families.gemm.plain import product_candidates
 from clconv.schedules.tiled import costs, rates
 from clconv.schedules.tiled.atoms import Atom, atoms
-from clconv.schedules.tiled.product import TiledProduct
-from clconv.schedules.tiled.split import LONGEST_RUN
+from clconv.schedules.tiled.product import TiledProduct, ranked_products
 
-#: How many tiles are costed in full.
-_SHORTLIST = 4
+#: Under "auto", no further tile is costed once one takes so many times the best direct plan's time.
+_HOPELESS = 2.0
+#: How many of the first tile's best atoms the other tiles try.
+_KEPT_ATOMS = 3
 #: A chunk's rows fill the product's tallest group tiles if they can, and whole vectors always.
 _TALLEST_TILE, _VECTOR_ROWS = 128, 4
-#: The rows of the product's smallest group tile.
-_SHORTEST_TILE = 32
 #: Those of a chunk, besides its products.
 _TRANSFORM_LAUNCHES = 2
 
 
-def _longest_run(tile: Tile, gather: Correlation) -> int:
-    return min(longest_sum(tile, gather.dtype), LONGEST_RUN)
-
-
 class WinogradPass:
-    """One pass with one tile, which has an entry for each of three axes."""
+    """One pass with one tile, which has an entry for each of three axes.
 
-    def __init__(self, job: ConvJob, tile: Tile, guard: Guard | None, device: Device) -> None:
+    Its products take the best of `options`, or of all atoms; `atoms` ranks them.
+    """
+
+    def __init__(
+        self, job: ConvJob, tile: Tile, guard: Guard | None, device: Device,
+        options: Sequence[Atom] = (),
+    ) -> None:  # fmt: skip
         self._job, self._tile, self._guard, self._device = job, tile, guard, device
         self._gather = gather = correlation(job)
-        self._sums_tiles, self._run = job.kind == "grad_weight", _longest_run(tile, gather)
+        self._sums_tiles, self._run = job.kind == "grad_weight", longest_run(tile, gather.dtype)
         splits, problem = split_axes(gather), job.problem
         slots, shared = Slots(splits, tile), Slots(splits, tile, is_shared=True)
         self._blocks, self._real = slots.blocks, sum_type(gather.dtype)
@@ -86,7 +86,20 @@ class WinogradPass:
         room = int(costs.workspace_bytes(device) / (per_tile * self._real.itemsize))
         rows = room - room % _TALLEST_TILE or max(room - room % _VECTOR_ROWS, _VECTOR_ROWS)
         self._chunk = min(self._tiles, rows)
-        self._atom, self._product_seconds = self._best_atom()
+        # The largest block chooses the atom for all, so that they share a build.
+        largest, *others = sorted(
+            self._products(self._chunk, True),
+            key=lambda one: -prod(one.batch) * one.rows * one.columns * one.depth,
+        )
+        contraction = gemm.contraction(largest, self._run)
+        ranked = ranked_products(contraction, options or atoms(self._real), device)
+        self.atoms = [one.atom for one in ranked]
+        seconds, self._atom = self._multiplied(largest, None).seconds, None
+        if ranked and ranked[0].seconds <= seconds:
+            seconds, self._atom = ranked[0].seconds, ranked[0].atom
+        self._product_seconds = seconds + sum(
+            self._multiplied(one, self._atom).seconds for one in others
+        )
 
     @property
     def fits(self) -> bool:
@@ -120,26 +133,8 @@ class WinogradPass:
                 adds = IDENTITY.adding(not is_first)
                 yield Product(channels, filters, rows, batch, source, target, weights, adds)
 
-    def _best_atom(self) -> tuple[Atom | None, float]:
-        """The largest block chooses for all, so that they share a build. None is the plain kernel.
-
-        Also returns the time of a chunk's products.
-        """
-        largest, *others = sorted(
-            self._products(self._chunk, True),
-            key=lambda one: -prod(one.batch) * one.rows * one.columns * one.depth,
-        )
-        contraction = gemm.contraction(largest, self._run)
-        penalty = costs.build_penalty(contraction.flops)
-        tiled = (TiledProduct(contraction, atom, self._device) for atom in atoms(self._real))
-        options: list[tuple[Atom | None, float]] = [
-            (one.atom, one.seconds + penalty * (not one.is_generic)) for one in tiled if one.fits
-        ]
-        options.append((None, self._multiplied(largest, None).seconds))
-        atom, seconds = min(options, key=lambda option: option[1])
-        return atom, seconds + sum(self._multiplied(one, atom).seconds for one in others)
-
     def _multiplied(self, product: Product, atom: Atom | None) -> Candidate:
+        """Without an atom that fits, by the plain kernel."""
         if atom:
             tiled = TiledProduct(gemm.contraction(product, self._run), atom, self._device)
             if tiled.fits:
@@ -172,51 +167,20 @@ class WinogradPass:
         return completed(self._job, self._gather, builder.build(), self._device)
 
 
-def _shortlist(job: ConvJob, device: Device) -> list[Tile]:
-    """The tiles with the least arithmetic and traffic among those that are accurate enough."""
-    problem, gather = job.problem, correlation(job)
-    splits, channels, filters = split_axes(gather), problem.group_channels, problem.group_filters
-    # The flops in whose time memory moves a point.
-    moving = rates.WINOGRAD_POINT_BYTES * (
-        device.compute_units * device.unit_flops / device.bandwidth
-    )
-
-    def rough_cost(tile: Tile) -> float:
-        rows, run = problem.batch * tile_count(splits, tile), _longest_run(tile, gather)
-        points, slots = prod(axis.points for axis in tile), slot_count(splits, tile)
-        pairs = slots * channels * filters
-        of_x, of_y = rows * slots * channels, rows * points * filters
-        flops = costs.FLOPS_PER_INSTRUCTION * round_up(rows, _SHORTEST_TILE) * pairs
-        # A sum that is too long for its tile is split, at the price of writing each part.
-        terms, results = {
-            "forward": (channels * slots // points, of_y),
-            "grad_input": (filters, of_x),
-            "grad_weight": (rows, pairs),
-        }[job.kind]
-        return flops + moving * (of_x + of_y + pairs + results * (ceil_div(terms, run) - 1))
-
-    window = problem.window.as_3d()
-    found = tiles(split_taps(window.taps, window.stride, window.dilation), gather.dtype)
-    if costs.is_small(job.problem.flops):
-        # One choice for every size, so that small problems share their builds.
-        found.sort(key=lambda tile: sum(abs(axis.outputs - 2) for axis in tile))
-        return found[:1] + sorted(found[1:], key=rough_cost)[: _SHORTLIST - 1]
-    return sorted(found, key=rough_cost)[:_SHORTLIST]
-
-
-def _has_tensor_rival(job: ConvJob, device: Device) -> bool:
-    """Whether the best direct plan is on tensor cores."""
-    rivals = direct.candidates(job, device) if device.tensor_format(job.problem.dtype) else ()
-    best = min(rivals, key=lambda one: one.seconds, default=None)
-    return best is not None and best.label.startswith("direct/tensor")
-
-
 def candidates(job: ConvJob, device: Device) -> Iterator[Candidate]:
-    guard = None if job.kind == "grad_weight" else Guard(correlation(job), device)
-    handicap = rates.WINOGRAD_HANDICAP if _has_tensor_rival(job, device) else 1
-    for rank, tile in enumerate(_shortlist(job, device)):
-        whole = WinogradPass(job, tile, guard, device)
+    gather = correlation(job)
+    guard = None if job.kind == "grad_weight" else Guard(gather, device)
+    rivals = direct.last_listed(job, device) if job.algorithm == "auto" else ()
+    rival = min(rivals, key=lambda one: one.seconds, default=None)
+    handicap = rates.WINOGRAD_HANDICAP if rival and rival.label.startswith("direct/tensor") else 1
+    options: Sequence[Atom] = ()
+    for rank, tile in enumerate(shortlist(job, split_axes(gather), device)):
+        whole = WinogradPass(job, tile, guard, device, options)
+        if not whole.fits:
+            continue
         label = f"winograd/tiled {tile_name(tile[-job.problem.window.rank :])}"
-        if whole.fits:
-            penalty = costs.build_penalty(job.problem.flops) * (1 + rank)
-            yield Candidate(label, handicap * whole.seconds + penalty, partial(whole.plan, label))
+        seconds, options = whole.seconds, options or whole.atoms[:_KEPT_ATOMS]
+        penalty = costs.build_penalty(job.problem.flops) * (1 + rank)
+        yield Candidate(label, handicap * seconds + penalty, partial(whole.plan, label))
+        if rival and seconds > _HOPELESS * rival.seconds:
+            return

@@ -34,7 +34,7 @@ from clconv.schedules.items import Types
 from clconv.schedules.launches import group_items, launch
 from clconv.schedules.tiled import costs, rates
 from clconv.schedules.tiled.atoms import atoms
-from clconv.schedules.tiled.product import Contraction, TiledProduct
+from clconv.schedules.tiled.product import Contraction, TiledProduct, ranked_products
 
 #: The results that a work-group judges: at least those of the largest tile.
 SLOTS = 256
@@ -132,9 +132,7 @@ class Guard:
     def _products(self, marked: Sequence[Contraction]) -> list[TiledProduct]:
         """All on the atom that suits the largest."""
         largest = max(marked, key=lambda one: one.flops)
-        penalty = costs.build_penalty(sum(one.flops for one in marked))
-        options = [TiledProduct(largest, atom, self._device) for atom in atoms(self._real)]
-        for best in sorted(options, key=lambda one: one.seconds + penalty * (not one.is_generic)):
+        for best in ranked_products(largest, atoms(self._real), self._device):
             products = [TiledProduct(one, best.atom, self._device) for one in marked]
             if all(one.fits for one in products):
                 return products
