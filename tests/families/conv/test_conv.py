@@ -8,6 +8,13 @@ from strategies import problems
 
 import clconv
 from clconv import reference
+from clconv.families.conv.winograd.split import split_taps
+
+
+def winograd_refuses(ctx, taps, options):
+    if ctx.device.schedule == "vector" and max(options["stride"]) > 1:
+        return True
+    return max(split_taps(taps, options["stride"], options["dilation"])) == 1
 
 
 def theano_runs():
@@ -15,7 +22,7 @@ def theano_runs():
     kept = ("open-108-conv2d", "open-131-conv3d")
     for one in theano_cases("conv2d", "conv3d"):
         (case,) = one.values
-        builds = max(case["params"]["subsample"]) == 1 and one.id not in kept
+        builds = one.id not in kept
         for algorithm in ("reference", "direct", "im2col", "winograd"):
             marks = [pytest.mark.slow] * (algorithm == "winograd" and builds)
             yield pytest.param(case, algorithm, id=f"{algorithm}-{one.id}", marks=marks)
@@ -34,7 +41,7 @@ def test_theano_cases(ctx, case, algorithm):
     ops = reference if algorithm == "reference" else clconv
     if ops is clconv:
         options |= {"algorithm": algorithm, "context": ctx, "dtype": "float32"}
-    if algorithm == "winograd" and (max(params["subsample"]) > 1 or max(a["w"].shape[2:]) == 1):
+    if algorithm == "winograd" and winograd_refuses(ctx, a["w"].shape[2:], options):
         with pytest.raises(ValueError, match="'winograd' cannot serve"):
             clconv.conv(a["x"], a["w"], **options)
         return

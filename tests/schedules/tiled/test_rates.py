@@ -7,6 +7,7 @@ from tiled_checks import H100, KINDS
 
 from clconv.families.conv.direct.tiled import candidates as direct
 from clconv.families.conv.winograd.tiled import candidates as winograd
+from clconv.families.registry import ranked
 from clconv.schedules.tiled import rates
 
 
@@ -15,7 +16,8 @@ def estimates():
     jobs = [make_job(kind, 8, 16, 8, (96, 96), (3, 3), padding=1) for kind in KINDS]
     jobs.append(make_job("grad_input", 8, 8, 8, (96, 96), (3, 3), stride=2, groups=8))
     found = [one for job in jobs for one in direct.candidates(job, H100)]
-    found += winograd.candidates(make_job("forward", 1, 256, 256, (6, 7, 10), (3, 3, 3)), tf32)
+    rivalled = make_job("forward", 1, 256, 256, (6, 7, 10), (3, 3, 3), algorithm="auto")
+    found += ranked(rivalled, tf32)
     found += winograd.candidates(make_job("forward", 1, 64, 64, (96, 96), (3, 3), stride=2), H100)
     for layout in ("channels_first", "channels_last"):
         job = make_job("forward", 8, 64, 64, (96, 96), (3, 3), padding=1, layout=layout)

@@ -127,6 +127,22 @@ def test_wide_indices_and_a_device_that_fits_no_product(gpu_like, rng, kind):
         check_local(gpu_like, job, candidate, arrays)
 
 
+@slow
+@pytest.mark.parametrize("layout", ["channels_first", "channels_last"])
+@pytest.mark.parametrize("kind", KINDS)
+def test_blocks_on_a_tile_with_vector_loads(gpu_like, rng, kind, layout):
+    options = {"stride": 2, "padding": 1, "groups": 2, "layout": layout, "algorithm": "winograd"}
+    job = make_job(kind, 4, 128, 136, (16, 24, 23), (3, 3, 3), **options)
+    candidate = ranked(job, H100)[0]
+    products = [one.params for one in candidate.plan().steps if one.template == "tiled/product"]
+    assert products and not any(one.atom.tile.generic for one in products)
+    check_candidate(gpu_like, job, candidate)
+    if kind != "grad_weight":
+        arrays, source = noise(job, rng), PASSES[kind][0]
+        arrays[source] = realistic(arrays[source], "sparse NaN", 0)
+        check_local(gpu_like, job, candidate, arrays)
+
+
 def random_job(rng, kind):
     while True:
         rank, groups = rng.integers(1, 4), int(rng.choice([1, 1, 2, 3]))
@@ -177,6 +193,15 @@ def test_a_tiny_strided_layer(gpu_like, rng, kind):
     arrays, source = noise(job, rng), PASSES[kind][0]
     arrays[source] = realistic(arrays[source], "masked fill", 0)
     check_local(gpu_like, job, with_tile(job, (4, 4)), arrays)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_auto_takes_it_only_where_the_products_outweigh_the_transforms(kind):
+    def best(channels):
+        shapes = (8, channels, channels, (64, 64, 64), (3, 3, 3))
+        return ranked(make_job(kind, *shapes, stride=2, padding=1, algorithm="auto"), H100)[0].label
+
+    assert best(16).startswith("direct") and best(256).startswith("winograd")
 
 
 def test_a_window_that_the_stride_leaves_one_tap_is_refused():

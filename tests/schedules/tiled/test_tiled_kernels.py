@@ -71,10 +71,9 @@ def test_the_generic_build_takes_any_geometry(gpu_like, rng, kind):
 def test_any_candidate_on_any_geometry(gpu_like, seed):
     rng = np.random.default_rng(seed)
     kind, family = KINDS[seed % 3], ("direct/tiled", "direct/thin", "winograd")[seed // 3 % 3]
-    fixed = {"stride": 1} if family == "winograd" else {}
     found = []
     while not found:
-        job = random_job(rng, kind, dtype=rng.choice(["float16", "float32", "float64"]), **fixed)
+        job = random_job(rng, kind, dtype=rng.choice(["float16", "float32", "float64"]))
         planner = winograd if family == "winograd" else direct
         offered = () if is_empty(job) else planner.candidates(job, gpu_like.device)
         found = [one for one in offered if one.label.startswith(family)]
@@ -243,6 +242,19 @@ def test_winograd_keeps_its_accuracy_on_long_sums(gpu_like, rng, kind, channels,
     got = run(gpu_like, job, next(winograd.candidates(job, H100)), **arrays)
     error = np.linalg.norm(got - want) / np.linalg.norm(want)
     assert error < {"float32": 2e-5, "float64": 1e-12}[dtype]
+
+
+@slow
+@pytest.mark.parametrize("kind", KINDS[:2])
+@pytest.mark.parametrize(
+    ("label", "dtype"),
+    [(GENERIC, "f2"), (MEDIUM, "f4"), (MEDIUM, "f2"), ("direct/tensor 64x64", "f2")],
+)
+def test_filters_that_are_not_packed(gpu_like, kind, label, dtype):
+    options = {"dtype": dtype, "groups": 2, "layout": "channels_last", **epilogue(kind)}
+    for channels, filters, stride in ((80, 144, 1), (80, 144, 2), (26, 38, 1)):
+        job = make_job(kind, 3, channels, filters, (2, 3), (1, 1), stride=stride, **options)
+        check(gpu_like, job, label)
 
 
 def test_float16_is_summed_in_float32(gpu_like):

@@ -153,6 +153,14 @@ def test_extreme_shapes_fit_their_indices_and_the_grid(kind, shape, options, is_
             assert largest < 2 ** (63 if step.wide else 31)
 
 
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+@pytest.mark.parametrize("kind", KINDS[:2])
+def test_a_pointwise_layer_on_few_cells_reads_its_filters_where_they_lie(kind, dtype):
+    for batch in (1, 16):
+        job = make_job(kind, batch, 1024, 1024, (1, 1), (1, 1), dtype=dtype)
+        assert not any(one.plan().preparation for one in direct.candidates(job, H100))
+
+
 def test_phases_that_read_the_same_cells_share_one_product():
     job = make_job("grad_input", 8, 32, 64, (32, 32, 32), (2, 2, 2), stride=2)
     assert {len(one.plan().steps) for one in direct.candidates(job, H100)} == {2}

@@ -54,7 +54,8 @@ def _thin(job: ConvJob, gather: Correlation, device: Device) -> Iterator[Candida
 
 def _gathers(job: ConvJob, gather: Correlation, device: Device) -> Iterator[Candidate]:
     """One for each atom that fits the products of all phases."""
-    packs, contractions = zip(*passes.gathers(gather))
+    lone = passes.unpacked(gather)
+    packs, contractions = ((), (lone,)) if lone else zip(*passes.gathers(gather))
     packing = sum(pack.seconds(device) for pack in packs if not job.keeps_filters)
     for atom in atoms(sum_type(gather.dtype)):
         products = [product.TiledProduct(one, atom, device) for one in contractions]

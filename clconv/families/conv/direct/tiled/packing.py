@@ -85,6 +85,7 @@ class Packed(NamedTuple):
 def with_packing(label: str, packs: Sequence[Packed | Repack], device: Device) -> PlanBuilder:
     """A plan whose preparation makes `packs`, which lie one after another."""
     builder = PlanBuilder(label, device)
-    builder.scratch(FILTERS, packs[-1].scratch)
-    builder.prepare(Plan(label, tuple(pack.launch(device) for pack in packs)))
+    if packs:
+        builder.scratch(FILTERS, packs[-1].scratch)
+        builder.prepare(Plan(label, tuple(pack.launch(device) for pack in packs)))
     return builder

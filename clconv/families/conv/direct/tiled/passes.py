@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise, product
+from math import prod
 from typing import NamedTuple
 
 from clconv.core.correlation import AxisPhase, Correlation, Phase
@@ -12,7 +13,10 @@ from clconv.families.conv.direct.tiled.packing import Packed
 from clconv.families.conv.job import ConvJob
 from clconv.schedules.tiled.product import Contraction
 from clconv.schedules.tiled.results import Result
-from clconv.schedules.tiled.walks import Bounds, Digit, Digits, Place, View, bounds_of
+from clconv.schedules.tiled.walks import Bounds, Digit, Digits, Place, View, bounds_of, merged
+
+#: The rows of the tallest tile. With no more, a product reads each weight about once.
+_FEW_ROWS = 128
 
 
 def channels_inside(gather: Correlation) -> bool:
@@ -140,6 +144,17 @@ def gathers(gather: Correlation) -> Iterator[tuple[Packed, Contraction]]:
         offset = packed.scratch.size
         result = target_result(gather, cells)
         yield packed, Contraction(windows(gather, phase), packed.view, result, (1, gather.groups))
+
+
+def unpacked(gather: Correlation) -> Contraction | None:
+    """The pass on the filters as they lie, if they are a matrix that is read too seldom to repay
+    a copy."""
+    if gather.tap_count > 1 or gather.target.batch * prod(gather.grid) > _FEW_ROWS:
+        return None
+    ((phase, weights, cells),) = products(gather)
+    weights = replace(weights, rows=merged(weights.rows), columns=merged(weights.columns))
+    result = target_result(gather, cells)
+    return Contraction(windows(gather, phase), weights, result, (1, gather.groups))
 
 
 def weight_gradient(job: ConvJob, gather: Correlation) -> Contraction:

@@ -1,7 +1,8 @@
 """The passes on tensor cores, which read their operands in aligned chunks.
 
 An image that does not lie so is repacked, a box at a time: channels last, with each group's
-channels filled out to whole chunks, and with its padding written out. The filters always are.
+channels filled out to whole chunks, and with its padding written out. So are the
+filters, unless they lie in chunks and serve few positions.
 """
 
 from collections.abc import Iterator, Sequence
@@ -48,7 +49,7 @@ def candidates(job: ConvJob, gather: Correlation, device: Device) -> Iterator[Ca
         return
 
     def plan(label: str, atom: Atom) -> Plan:
-        if not filters:
+        if job.kind == "grad_weight":
             return boxes.plan(label, atom)
         builder = with_packing(label, filters, device)
         builder.call(boxes.plan(label, atom))
@@ -154,6 +155,8 @@ def _packed(weights: View, groups: int, offset: int) -> tuple[Repack, View]:
 def _gathers(gather: Correlation, device: Device) -> tuple[list[Repack], Boxes | None]:
     """The forward pass or the input gradient: the filters to pack, and the products."""
     in_place, batch = _lies_in_chunks(gather), (1, gather.groups)
+    if in_place and (lone := passes.unpacked(gather)) and is_chunked(lone.b):
+        return [], Boxes.whole([lone], device)
     filters: list[Repack] = []
     products: list[tuple[Phase, View, View]] = []
     for phase, weights, cells in passes.products(gather if in_place else _as_repacked(gather)):
