@@ -72,7 +72,7 @@ class Slots:
         present = reduce(np.kron, axes)
         order = np.argsort(-present.sum(0), kind="stable")
         if self._is_shared:
-            present = present.any(0, keepdims=True)
+            present = present.max(0, keepdims=True)
         phases = present.sum(0)
         firsts = np.empty_like(phases)
         firsts[order] = phases[order].cumsum() - phases[order]
