@@ -113,6 +113,8 @@ WINOGRAD_TILE_CYCLES = 24.0
 #: Reading a weight from w, and writing one to it.
 WINOGRAD_READ_CYCLES = 0.7
 WINOGRAD_READ_BYTES_PER_CYCLE = 7.0
+#: In place of either, when the taps of a phase are picked out one by one.
+WINOGRAD_PICK_CYCLES = 1.5
 WINOGRAD_WRITE_CYCLES = 0.5
 WINOGRAD_WRITE_BYTES_PER_CYCLE = 6.0
 #: Transformed filters are fetched ahead, so only this share of the wait for them shows.

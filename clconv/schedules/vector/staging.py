@@ -126,16 +126,16 @@ class StagedBox:
         planes = self.channels * staging.channel_pitch
         return (planes if self.planar else self.box[0] * staging.pitch[0]) + self.types.lanes
 
-    def slots(self) -> list[int]:
+    def slots(self, shift: Shape = (0, 0, 0)) -> list[int]:
         """The table that ``stage`` reads: each plane's coordinate, each row's, then each `Run`."""
         *outer, last = self.axes
         coordinates = [
-            start + slot * step
-            for axis, step in zip(outer, self.gather.source_step)
+            start + moved + slot * step
+            for axis, step, moved in zip(outer, self.gather.source_step, shift)
             for start, length in axis.runs
             for slot in range(length)
         ]
-        return coordinates + [number for run in last.runs for number in run]
+        return coordinates + [n for start, length in last.runs for n in (start + shift[2], length)]
 
     def tap_offsets(self, phase: Phase) -> NDArray[np.int64]:
         """From an output's own offset to the cell that each of the phase's taps reads."""

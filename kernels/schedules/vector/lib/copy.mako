@@ -72,15 +72,21 @@ OUT_OF_LINE void ${name}_block(${pointers},
     columns *= rows;
     rows = 1;
   }
-  if (to_column == 1 && from_row == 1 && from_column != 1 && rows >= LANES && columns >= LANES) {
+  if (to_column == 1 && (from_row == 1 || from_row == 2) && from_column != 1 && rows >= LANES && columns >= LANES) {
     for (index_t next_column = 0; next_column < columns; next_column += LANES) {
       ROLLED for (index_t next_row = 0; next_row < rows; next_row += LANES) {
         const index_t r = MIN(next_row, rows - LANES), c = MIN(next_column, columns - LANES);
+        const index_t first = r * from_row + c * from_column;
         vec swap;
 % for i in range(lanes):
-        PREFETCH(from + r + (c + ${i}) * from_column + 12 * LANES);
-        vec v${i} = ${load(f"r + (c + {i}) * from_column")};
+        PREFETCH(from + first + ${i} * from_column + 12 * LANES);
+        vec v${i} = ${load(f"first + {i} * from_column")};
 % endfor
+        if (from_row == 2) {
+% for i in range(lanes):
+          v${i} = SHUFFLE(v${i}, ${load(f"first + {i} * from_column + LANES - 1")}, ALTERNATE);
+% endfor
+        }
 ${transpose(lanes)}\
 % for i in range(lanes):
         ${vectors.store(target, lanes, f"to + (r + {i}) * to_row + c", f"v{i}")};

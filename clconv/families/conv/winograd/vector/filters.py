@@ -3,8 +3,7 @@
 Nothing here depends on the image, so that kept filters serve every size.
 """
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 from typing import NamedTuple
 
 from clconv.core.elements import sum_type
@@ -12,7 +11,9 @@ from clconv.core.job import Operand
 from clconv.core.options import ceil_div, round_up
 from clconv.core.plan import Argument, Plan, Pointer
 from clconv.families.conv.steps import filters_of
+from clconv.families.conv.winograd.matrices import points_of
 from clconv.families.conv.winograd.vector.tiling import Weights, WinogradPass
+from clconv.families.conv.winograd.vector.transforms import WinogradParams
 from clconv.schedules.vector import costs, rates
 from clconv.schedules.vector.costs import Estimate
 from clconv.schedules.vector.workers import odd_lines, worker_plan
@@ -21,13 +22,16 @@ _TASK_CHANNELS = 32
 
 
 class FilterBlocking(NamedTuple):
-    #: A task's filters and channels, and how many such blocks and runs a group has.
+    #: The filters of a block and the channels of a run, and how many of each a group has.
     block: int
     blocks: int
     run: int
     runs: int
-    #: Between blocks of transformed filters.
-    block_pitch: int
+    #: A task's channels, and how many such pieces a run has.
+    piece: int
+    pieces: int
+    #: Between runs of transformed filters.
+    run_pitch: int
 
 
 class FilterArena(NamedTuple):
@@ -37,68 +41,72 @@ class FilterArena(NamedTuple):
     taps: int
 
 
-@dataclass(frozen=True)
-class WinogradFilters(WinogradPass):
-    """Transformed filters lie as [group][block][point][panel][channel][filter]."""
+class WinogradFilters:
+    """Transformed filters lie as [group][block][run][point][panel][channel][filter]."""
 
-    @classmethod
-    def of(cls, gather: WinogradPass) -> "WinogradFilters":
-        # The kernel is spared the other matrices, which would only lengthen its build.
-        params = replace(gather.params, target_dtype=gather.params.real, roles=("filter",))
-        return cls(gather.job, gather.gather, gather.tile, params, gather.device)
+    def __init__(self, kernel: WinogradPass) -> None:
+        self._kernel, params, phases = kernel, kernel.params, kernel.phases
+        filters = kernel.gather.groups * round_up(phases.width, params.panel)
+        #: With the gaps that short phases leave, which are never touched.
+        self.nbytes = kernel.tiling.points * phases.depth * filters * params.itemsize
+        memory = params.itemsize / rates.WINOGRAD_READ_BYTES_PER_CYCLE
+        read = rates.WINOGRAD_READ_CYCLES if kernel.layer.is_whole else rates.WINOGRAD_PICK_CYCLES
+        reads = kernel.gather.tap_count / phases.count * (read + memory)
+        #: For one channel of one filter.
+        self.cycles = kernel.transform_cycles["filter"] + reads
 
-    @cached_property
-    def nbytes(self) -> int:
-        gather, params = self.gather, self.params
-        filters = gather.groups * round_up(gather.width, params.panel)
-        return self.tiling.points * gather.depth * filters * params.itemsize
+    def blocking(self, block: int, run: int) -> FilterBlocking:
+        kernel, phases, piece = self._kernel, self._kernel.phases, min(run, _TASK_CHANNELS)
+        return FilterBlocking(
+            block=block,
+            blocks=ceil_div(phases.width, block),
+            run=run,
+            runs=ceil_div(phases.depth, run),
+            piece=piece,
+            pieces=ceil_div(run, piece),
+            run_pitch=kernel.tiling.points * point_pitch(kernel, block, run),
+        )
 
-    @cached_property
-    def cycles(self) -> float:
-        """For one channel of one filter."""
-        memory = self.params.itemsize / rates.WINOGRAD_READ_BYTES_PER_CYCLE
-        reads = self.gather.tap_count * (rates.WINOGRAD_READ_CYCLES + memory)
-        return self.transform_cycles["filter"] + reads
-
-    def blocking(self, block: int) -> FilterBlocking:
-        width, depth = self.gather.width, self.gather.depth
-        run = min(depth, _TASK_CHANNELS)
-        block_pitch = self.tiling.points * point_pitch(self, block, depth)
-        return FilterBlocking(block, ceil_div(width, block), run, ceil_div(depth, run), block_pitch)
-
-    def estimate(self, block: int) -> Estimate:
-        blocking, device = self.blocking(block), self.device
-        tasks = self.gather.groups * blocking.blocks * blocking.runs
+    def estimate(self, block: int, run: int) -> Estimate:
+        kernel, blocking, device = self._kernel, self.blocking(block, run), self._kernel.device
+        tasks = kernel.gather.groups * blocking.blocks * blocking.runs * blocking.pieces
+        nbytes = self.nbytes * kernel.share
         # A line is read before it is written.
-        waits = 2 * costs.traffic(self.nbytes / tasks, self.nbytes / device.compute_units, device)
-        return Estimate(tasks, block * blocking.run * self.cycles + waits, 0)
+        waits = 2 * costs.traffic(nbytes / tasks, nbytes / device.compute_units, device)
+        return Estimate(tasks, block * blocking.piece * self.cycles + waits, 0)
 
-    def operand(self, block: int) -> Operand:
-        blocking = self.blocking(block)
-        shape = (self.gather.groups, blocking.blocks, blocking.block_pitch)
-        return Operand(shape, sum_type(self.gather.dtype))
+    def operand(self, block: int, run: int) -> Operand:
+        blocking, gather = self.blocking(block, run), self._kernel.gather
+        shape = (gather.groups, blocking.blocks, blocking.runs, blocking.run_pitch)
+        return Operand(shape, sum_type(gather.dtype))
 
-    def plan(self, block: int) -> Plan:
+    def plan(self, block: int, run: int) -> Plan:
         """Fills "transformed", which is `operand`, from "w"."""
-        gather, real = self.gather, sum_type(self.gather.dtype)
-        weights = block_weights(self, block, gather.depth)
-        arena, taps = self.transform_arena(weights)
+        kernel, gather = self._kernel, self._kernel.gather
+        real = sum_type(gather.dtype)
+        split, table = kernel.phases.table(points_of(kernel.tile))
+        # The kernel is spared the other matrices, which would only lengthen its build.
+        params = replace(kernel.params, target_dtype=kernel.params.real, roles=("filter",))
+        weights = block_weights(kernel, block, run, params)
+        arena, taps = kernel.transform_arena(weights)
         arguments: dict[str, Argument] = {
             "w": Pointer("w", gather.dtype),
             "transformed": Pointer("transformed", real, writes=True),
             "filters": filters_of(gather),
+            "split": split,
             "weights": weights,
-            "blocking": self.blocking(block),
+            "blocking": self.blocking(block, run),
             "arena": FilterArena(arena.size, taps),
         }
         return worker_plan(
-            self.label,
+            kernel.label,
             "conv/winograd/vector/filters",
-            self.params,
+            params,
             arguments,
-            self.estimate(block),
-            self.device,
+            self.estimate(block, run),
+            kernel.device,
             scratch=Operand((arena.size,), real),
+            tables={"phase_table": table},
         )
 
 
@@ -107,7 +115,9 @@ def point_pitch(kernel: WinogradPass, block: int, channels: int) -> int:
     return odd_lines(channels * block, kernel.params.itemsize)
 
 
-def block_weights(kernel: WinogradPass, block: int, channels: int) -> Weights:
+def block_weights(
+    kernel: WinogradPass, block: int, channels: int, params: WinogradParams
+) -> Weights:
     """How a kernel's ``transform_filters`` makes those points."""
     panel_pitch = channels * kernel.params.panel
-    return kernel.weights("filter", point_pitch(kernel, block, channels), panel_pitch)
+    return kernel.weights(params, "filter", point_pitch(kernel, block, channels), panel_pitch)

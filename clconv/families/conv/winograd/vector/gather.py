@@ -1,7 +1,6 @@
 """Winograd's forward pass and input gradient on CPUs; see conv/winograd/vector/gather.mako."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from math import prod
 from typing import NamedTuple
 
@@ -12,8 +11,11 @@ from clconv.core.layout import dense_pitches
 from clconv.core.options import Shape, ceil_div, round_up
 from clconv.core.plan import Argument, Candidate, Plan, Pointer
 from clconv.families.conv.steps import bias_pointer, completed, filters_of, moments_argument
+from clconv.families.conv.winograd.matrices import Tile, points_of
 from clconv.families.conv.winograd.vector.filters import WinogradFilters, block_weights, point_pitch
 from clconv.families.conv.winograd.vector.guard import GuardedBox
+from clconv.families.conv.winograd.vector.landing import joined_phases, landings
+from clconv.families.conv.winograd.vector.layer import WinogradLayer
 from clconv.families.conv.winograd.vector.tiling import Weights, WinogradPass
 from clconv.schedules.vector import costs, rates, search
 from clconv.schedules.vector.costs import Estimate, VectorCandidate
@@ -32,7 +34,7 @@ class WinogradSettings(NamedTuple):
     #: The filters that are multiplied at once, and those of a task.
     block: int
     filters: int
-    #: The channels that are multiplied at once; whole vectors, so they may exceed the group's.
+    #: The channels that are multiplied at once; whole lines, so they may exceed the group's.
     run: int
 
 
@@ -42,8 +44,10 @@ class WinogradBlocking(NamedTuple):
     blocks: int
     range_blocks: int
     ranges: int
-    #: Channels multiplied at once.
+    #: Channels multiplied at once, how many such runs there are, and those whose images are held.
     run: int
+    runs: int
+    held: int
     #: Whether each task transforms the filters that it uses.
     own_filters: int
 
@@ -53,8 +57,8 @@ class WinogradPitches(NamedTuple):
     image: int
     filter: int
     product: int
-    #: Between blocks of transformed filters.
-    block: int
+    #: Between runs of transformed filters.
+    run: int
     #: Of the box of results.
     result: Shape
 
@@ -70,124 +74,130 @@ class WinogradArena(NamedTuple):
     products: int
     filters: int
     scales: int
+    spare_scales: int
     restaged: int
     #: The elements from `staged` on that must start as zeros.
     cleared: int
     list_length: int
 
 
-@dataclass(frozen=True)
 class WinogradGather(WinogradPass):
-    #: Whether each task transforms the filters that it uses, in its cache.
-    own_filters: bool
+    def __init__(self, layer: WinogradLayer, tile: Tile, own_filters: bool) -> None:
+        super().__init__(layer, tile)
+        #: Whether each task transforms the filters that it uses, in its cache.
+        self.own_filters = own_filters
+        self.filters = WinogradFilters(self)
 
     @property
     def label(self) -> str:
         return super().label + (" own filters" if self.own_filters else "")
 
-    @cached_property
-    def filters(self) -> WinogradFilters:
-        return WinogradFilters.of(self)
-
     def candidate(self) -> Candidate:
-        gather, params, device = self.gather, self.params, self.device
-        widths = partial(Ladder.cutting, gather.width, params.panel)
+        phases, params, device = self.phases, self.params, self.device
+        widths = partial(Ladder.cutting, phases.width, params.panel)
+        runs = partial(Ladder.cutting, phases.depth, params.line)
         if self.own_filters:
-            box = self.box_ladders(_OWN_START_TILES)
-            block, filters = widths(params.panel), widths(gather.width / device.compute_units)
-            run = Ladder.cutting(gather.depth, params.lanes, start=_OWN_START_RUN)
+            box, run = self.box_ladders(_OWN_START_TILES), runs(_OWN_START_RUN)
+            block, filters = widths(params.panel), widths(phases.width / device.compute_units)
         else:
-            box = self.box_ladders(_START_TILES)
-            block, filters = widths(_START_BLOCK), widths(gather.width)
-            run = Ladder((gather.depth,), start=gather.depth)
+            box, run = self.box_ladders(_START_TILES), runs(phases.channels)
+            block, filters = widths(_START_BLOCK), widths(phases.width)
         settings = search.cheapest(
-            lambda settings: self.estimate(settings).seconds(device),
-            WinogradSettings,
-            box=box,
-            block=block,
-            filters=filters,
-            run=run,
+            self.seconds, WinogradSettings, box=box, block=block, filters=filters, run=run
         )
         return VectorCandidate(
             self.label,
             self.seconds(settings),
             plan=partial(self.plan, settings),
-            reprice=lambda: replace(self).seconds(settings),
+            reprice=lambda: WinogradGather(self.layer, self.tile, self.own_filters).seconds(
+                settings
+            ),
         )
 
     def seconds(self, settings: WinogradSettings) -> float:
         seconds = self.estimate(settings).seconds(self.device)
         if self.own_filters or self.job.keeps_filters:
             return seconds
-        return seconds + self.filters.estimate(settings.block).seconds(self.device)
+        run = min(settings.run, self.phases.depth)
+        return seconds + self.filters.estimate(settings.block, run).seconds(self.device)
 
     def estimate(self, settings: WinogradSettings) -> Estimate:
-        gather, params, device = self.gather, self.params, self.device
+        gather, params, device, depth = self.gather, self.params, self.device, self.phases.depth
         box, block = settings.box, settings.block
-        blocks, runs = ceil_div(settings.filters, block), ceil_div(gather.depth, settings.run)
+        blocks, runs = ceil_div(settings.filters, block), ceil_div(depth, settings.run)
         tiles, points = self.mean_tiles(box), self.tiling.points
-        image_cycles, staged_bytes = self.image_cycles(gather, "image", box, gather.depth)
+        held = depth if blocks > 1 else min(settings.run, depth)
+        image_cycles, staged_bytes = self.image_cycles(self.layer.source, "image", box, held)
 
         point_bytes = points * params.itemsize
-        image_bytes = point_bytes * self.tiles_in(box) * gather.depth
-        product_bytes = point_bytes * self.tiles_in(box) * block
+        image_bytes = point_bytes * self.image_share * self.tiles_in(box) * depth
+        product_bytes = point_bytes * self.result_share * self.tiles_in(box) * block
         result_bytes = prod(box) * block * params.itemsize
-        filter_bytes = point_bytes * gather.depth * block
+        filter_bytes = point_bytes * self.share * depth * block
         # Here and below, what is both written and read counts twice.
-        passing = product_bytes + (2 * filter_bytes + image_bytes) // runs
-        footprint = image_bytes + product_bytes + filter_bytes + staged_bytes
-        rereads = min(runs, rates.WINOGRAD_MOST_REREADS)
+        passing = product_bytes + (2 * filter_bytes + image_bytes) / runs
+        footprint = (image_bytes + filter_bytes) * held / depth + product_bytes + staged_bytes
+        rereads = min(runs, rates.WINOGRAD_MOST_REREADS) if blocks > 1 else 1
 
-        sweeps, row = points * runs * block // params.panel, joined_row(box, self.grid)
-        row_copy = costs.copy(row, block, params.lanes, "channels", unit_axis(gather.target))
-        written = run_bytes(gather.target, box[1:], block, params.itemsize)
+        sweeps = points * self.share * runs * block / params.panel
+        joined, each = joined_phases(self.layer, block), min(block, gather.width)
+        step = gather.target_step[2] // joined
+        row = joined * (joined_row(box, self.grid) if max(gather.target_step) == 1 else box[3])
+        row_copy = costs.copy(row, each, params.lanes, "channels", unit_axis(gather.target, step))
+        written = run_bytes(gather.target, (*box[1:3], box[3] * joined), each, params.itemsize)
         block_cycles = (
-            sweeps * self.sweep_cycles(tiles, gather.depth / runs)
+            sweeps * self.sweep_cycles(tiles, depth / runs)
             + tiles * block * self.transform_cycles["result"]
-            + prod(box) // row * row_copy
-            + costs.first_touch(result_bytes, written)
+            + prod(box) * block / (row * each) * row_copy
+            + costs.first_touch(result_bytes * step, written)
             + costs.traffic(rereads * image_bytes, footprint, device)
             + costs.traffic(2 * runs * product_bytes + 2 * result_bytes, passing, device)
         )
         if self.own_filters:
-            block_cycles += block * gather.depth * self.filters.cycles
+            block_cycles += block * depth * self.filters.cycles
             block_cycles += costs.traffic(2 * filter_bytes, passing, device)
         else:
             awaited = filter_bytes * rates.WINOGRAD_FILTER_WAIT_SHARE
-            block_cycles += costs.traffic(awaited, footprint + self.filters.nbytes, device)
-        image_cycles += costs.traffic(image_bytes, footprint, device)
-        ranges = ceil_div(gather.width, blocks * block)
-        tasks = gather.groups * ranges * Boxes.of(self.grid, box).total
-        scratch_bytes = image_bytes + passing + max(staged_bytes, result_bytes)
-        return Estimate(tasks, image_cycles + blocks * block_cycles, scratch_bytes)
+            all_filters = self.filters.nbytes * self.share
+            block_cycles += costs.traffic(awaited, footprint + all_filters, device)
+        image_cycles = image_cycles * depth / held + costs.traffic(image_bytes, footprint, device)
+        ranges = ceil_div(self.phases.width, blocks * block)
+        tasks = gather.groups * ranges * prod(map(ceil_div, self.grid, box))
+        scratch_bytes = (image_bytes * held / depth + passing) / self.share
+        scratch_bytes += max(staged_bytes, result_bytes)
+        return Estimate(tasks, image_cycles + blocks * block_cycles, int(scratch_bytes))
 
     def plan(self, settings: WinogradSettings) -> Plan:
         builder = PlanBuilder(self.label, self.device)
         if not self.own_filters:
-            builder.scratch("transformed", self.filters.operand(settings.block))
-            builder.prepare(self.filters.plan(settings.block))
+            cut = (settings.block, min(settings.run, self.phases.depth))
+            builder.scratch("transformed", self.filters.operand(*cut))
+            builder.prepare(self.filters.plan(*cut))
         builder.call(self.products(settings))
-        parts = prod(Boxes.of(self.grid, settings.box).counts[1:])
+        parts = prod(Boxes.of(self.grid, settings.box).counts[1:]) * len(self.gather.phases)
         return completed(self.job, self.gather, builder.build(), self.device, parts)
 
     def products(self, settings: WinogradSettings) -> Plan:
         gather, params, real = self.gather, self.params, sum_type(self.gather.dtype)
-        blocking, staged = self.blocking(settings), self.staged(gather, settings.box, gather.depth)
-        block, run = blocking.block, blocking.run
+        blocking = self.blocking(settings)
+        block, run, held = blocking.block, blocking.run, blocking.held
+        staged = self.staged(self.layer.source, settings.box, held)
         # The product takes rows in pairs.
         tiles = round_up(self.tiles_in(settings.box), 2)
-        matrices = Multiply(a=round_up(gather.depth, params.line), b=run * params.panel, c=block)
+        matrices = Multiply(a=round_up(held, params.line), b=run * params.panel, c=block)
         pitches = WinogradPitches(
             image=odd_lines(tiles * matrices.a, params.itemsize),
             filter=point_pitch(self, block, run),
             product=odd_lines(tiles * matrices.c, params.itemsize),
-            block=self.filters.blocking(block).block_pitch,
+            run=self.filters.blocking(block, run).run_pitch,
             result=tuple(block * cells for cells in dense_pitches(settings.box)),
         )
-        weights = block_weights(self, block, run)
+        weights = block_weights(self, block, run, params)
         guarded = GuardedBox(self, staged)
         arena, guard = self.arena(settings, tiles, guarded, pitches, weights), guarded.guard()
         points, cells = self.point_pitches(pitches.product), self.cell_pitches(pitches.result)
+        split, phase_table = self.phases.table(points_of(self.tile))
+        landing, phase_cells = landings(self.layer, block, pitches.result)
         arguments: dict[str, Argument] = {
             "source": Pointer(gather.source_name, gather.dtype),
             "w": Pointer("w", gather.dtype),
@@ -197,6 +207,8 @@ class WinogradGather(WinogradPass):
             "from": gather.source,
             "to": gather.target,
             "filters": filters_of(gather),
+            "split": split,
+            "landing": landing,
             "finish": gather.epilogue.finish,
             "boxes": Boxes.of(self.grid, settings.box),
             "tiling": self.tiling,
@@ -220,18 +232,25 @@ class WinogradGather(WinogradPass):
             self.device,
             scratch=Operand((arena.size,), real),
             lists=3 * (arena.list_length + guard.list_length),
-            tables={"slots": staged.slots(), **guarded.tables(pitches.result, weights.chunk)},
+            tables={
+                "slots": self.layer.slots(staged),
+                "phase_table": phase_table,
+                "landings": phase_cells,
+                **guarded.tables(pitches.result, weights.chunk),
+            },
         )
 
     def blocking(self, settings: WinogradSettings) -> WinogradBlocking:
-        blocks = ceil_div(self.gather.width, settings.block)
+        depth, blocks = self.phases.depth, ceil_div(self.phases.width, settings.block)
         range_blocks = ceil_div(settings.filters, settings.block)
         return WinogradBlocking(
             block=settings.block,
             blocks=blocks,
             range_blocks=range_blocks,
             ranges=ceil_div(blocks, range_blocks),
-            run=min(settings.run, self.gather.depth),
+            run=min(settings.run, depth),
+            runs=ceil_div(depth, settings.run),
+            held=depth if range_blocks > 1 else min(settings.run, depth),
             own_filters=self.own_filters,
         )
 
@@ -249,8 +268,9 @@ class WinogradGather(WinogradPass):
             products=arena.take(points * pitches.product),
             filters=arena.take(points * pitches.filter if self.own_filters else 0),
             scales=arena.take(guarded.scales),
+            spare_scales=arena.take(guarded.scales),
             restaged=arena.take(staged),
             size=arena.size,
-            cleared=staged if self.gather.depth % self.params.line else 0,
+            cleared=staged if self.phases.depth % self.params.line else 0,
             list_length=round_up(tiles, 8),
         )

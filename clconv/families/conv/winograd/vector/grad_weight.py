@@ -1,6 +1,6 @@
 """Winograd's weight gradient on CPUs; see conv/winograd/vector/grad_weight.mako."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -9,7 +9,9 @@ from clconv.core.elements import sum_type
 from clconv.core.job import Operand
 from clconv.core.options import round_up
 from clconv.core.plan import Argument, Candidate, Plan
+from clconv.families.conv.steps import filters_of
 from clconv.families.conv.weight_parts import SplitSum, WeightSettings
+from clconv.families.conv.winograd.matrices import points_of
 from clconv.families.conv.winograd.vector.tiling import Weights, WinogradPass
 from clconv.schedules.vector import costs, rates, search
 from clconv.schedules.vector.costs import Estimate, VectorCandidate
@@ -45,10 +47,9 @@ class WinogradWeightArena(NamedTuple):
     list_length: int
 
 
-@dataclass(frozen=True)
 class WinogradWeights(WinogradPass):
     def candidate(self) -> Candidate:
-        gather, params = self.gather, self.params
+        gather, params = self.split.gather, self.params
         fills_cores = gather.depth * gather.width > _START_SIDE**2 * self.device.compute_units
         settings = search.cheapest(
             self.seconds,
@@ -62,7 +63,7 @@ class WinogradWeights(WinogradPass):
             self.label,
             self.seconds(settings),
             plan=partial(self.plan, settings),
-            reprice=lambda: replace(self).seconds(settings),
+            reprice=lambda: WinogradWeights(self.layer, self.tile).seconds(settings),
         )
 
     def seconds(self, settings: WeightSettings) -> float:
@@ -70,29 +71,33 @@ class WinogradWeights(WinogradPass):
 
     @cached_property
     def split(self) -> SplitSum:
-        return SplitSum(self.job, self.gather, self.device)
+        return SplitSum(self.job, replace(self.gather, depth=self.phases.depth), self.device)
 
     @cached_property
     def gradient(self) -> Correlation:
         """The staging of y, as that of a window of one tap with zeros outside."""
         phases = tuple((AxisPhase(0, cells, range(1), range(1)),) for cells in self.grid[1:])
-        return replace(self.gather, source=self.gather.target, axis_phases=phases, mode=0)
+        gather = self.gather
+        return replace(
+            gather, source=gather.target, depth=gather.width, source_step=(1, 1, 1),
+            axis_phases=phases, mode=0,
+        )  # fmt: skip
 
     def estimate(self, settings: WeightSettings) -> Estimate:
         gather, params, device = self.gather, self.params, self.device
         box, filters, channels = (
             settings.box,
             settings.filters,
-            min(settings.channels, gather.depth),
+            min(settings.channels, self.phases.depth),
         )
         parts, boxes = self.split.counts(settings)
-        x_cycles, staged_bytes = self.image_cycles(gather, "image", box, channels)
+        x_cycles, staged_bytes = self.image_cycles(self.layer.source, "image", box, channels)
         y_cycles, _ = self.image_cycles(self.gradient, "result'", box, filters)
         point_bytes = self.tiling.points * params.itemsize
-        image_bytes = point_bytes * self.tiles_in(box) * (channels + filters)
-        sum_bytes = point_bytes * channels * filters
+        image_bytes = point_bytes * self.tiles_in(box) * (channels * self.share + filters)
+        sum_bytes = point_bytes * self.share * channels * filters
         footprint = staged_bytes + image_bytes + sum_bytes
-        sweeps = self.tiling.points * filters // params.panel
+        sweeps = self.tiling.points * self.share * filters / params.panel
         box_cycles = (
             x_cycles
             + y_cycles
@@ -101,12 +106,13 @@ class WinogradWeights(WinogradPass):
             + costs.traffic(2 * image_bytes + sum_bytes, footprint, device)
         )
         memory = params.itemsize / rates.WINOGRAD_WRITE_BYTES_PER_CYCLE
-        writes = gather.tap_count * (rates.WINOGRAD_WRITE_CYCLES + memory)
+        write = rates.WINOGRAD_WRITE_CYCLES if self.layer.is_whole else rates.WINOGRAD_PICK_CYCLES
+        writes = gather.tap_count / self.phases.count * (write + memory)
         cycles = boxes * box_cycles + channels * filters * (
             self.transform_cycles["filter'"] + writes
         )
         cycles += costs.traffic(sum_bytes, footprint, device)
-        return Estimate(self.split.tasks(settings, parts), cycles, footprint)
+        return Estimate(self.split.tasks(settings, parts), cycles, int(footprint / self.share))
 
     def plan(self, settings: WeightSettings) -> Plan:
         gather, itemsize = self.gather, self.params.itemsize
@@ -118,11 +124,14 @@ class WinogradWeights(WinogradPass):
             y=odd_lines(tiles * matrices.b, itemsize),
             sums=odd_lines(channels * filters, itemsize),
         )
-        x_staged = self.staged(gather, box, channels)
+        x_staged = self.staged(self.layer.source, box, channels)
         y_staged = self.staged(self.gradient, box, filters)
-        weights = self.weights("filter'", pitches.sums)
+        weights = self.weights(self.params, "filter'", pitches.sums)
         arena = self.arena(tiles, max(x_staged.elements(), y_staged.elements()), pitches, weights)
+        split, phase_table = self.phases.table(points_of(self.tile))
         own: dict[str, Argument] = {
+            "filters": filters_of(gather),
+            "split": split,
             "tiling": self.tiling,
             "x_images": self.images(x_staged, "image", matrices.a, pitches.x),
             "y_images": self.images(y_staged, "result'", matrices.b, pitches.y),
@@ -140,7 +149,11 @@ class WinogradWeights(WinogradPass):
             self.device,
             scratch=Operand((arena.size,), sum_type(gather.dtype)),
             lists=2 * arena.list_length,
-            tables={"x_slots": x_staged.slots(), "y_slots": y_staged.slots()},
+            tables={
+                "phase_table": phase_table,
+                "x_slots": self.layer.slots(x_staged),
+                "y_slots": y_staged.slots(),
+            },
         )
         return self.split.completed(settings, products)
 
@@ -151,7 +164,7 @@ class WinogradWeights(WinogradPass):
         arena, taps = self.transform_arena(weights)
         staged = arena.take(staged_elements)
         x_points, y_points, sums = (arena.take(points * pitch) for pitch in pitches)
-        is_ragged = gather.depth % params.line or gather.width % params.panel
+        is_ragged = self.phases.depth % params.line or gather.width % params.panel
         # Transforms fill whole lines, so a wider panel reads points that none has written.
         clear_end = x_points if params.line == params.panel else sums
         cleared = clear_end - staged if is_ragged else 0

@@ -1,16 +1,13 @@
 """What the Winograd passes share on CPUs: boxes of tiles, and their images in scratch."""
 
-from dataclasses import dataclass
-from functools import cached_property
 from math import prod
 from typing import NamedTuple
 
 from clconv.core.correlation import Correlation
-from clconv.core.device import Device
 from clconv.core.layout import dense_pitches
 from clconv.core.options import Shape, ceil_div, round_up
-from clconv.families.conv.job import ConvJob
 from clconv.families.conv.winograd.matrices import Tile, points_of, tile_name
+from clconv.families.conv.winograd.vector.layer import WinogradLayer
 from clconv.families.conv.winograd.vector.transforms import Transform, WinogradParams
 from clconv.schedules.vector import costs, rates, search
 from clconv.schedules.vector.search import Ladder
@@ -29,8 +26,13 @@ class Images(NamedTuple):
 
     staging: Staging
     transform: Transform
+    #: The channels of a phase, and the split channels that are staged at once.
+    channels: int
     chunk: int
     tile_pitch: int
+    #: The staged cells of one image, and the length of a phase's table of slots.
+    image_cells: int
+    phase_slots: int
 
 
 class Weights(NamedTuple):
@@ -42,44 +44,43 @@ class Weights(NamedTuple):
     tap_pitch: int
     first_tap: int
     panel_pitch: int
+    #: Whether the taps are all of w's, and so are copied in its order.
+    as_stored: int
 
 
-@dataclass(frozen=True)
 class WinogradPass:
-    """A pass with one choice of Winograd tile. `transform_cycles` keeps the rates that it first
-    saw, so other rates need a new instance."""
+    """A layer with one choice of tile. It keeps the rates that it first saw, so other rates need a
+    new instance."""
 
-    job: ConvJob
-    gather: Correlation
-    tile: Tile
-    params: WinogradParams
-    device: Device
+    def __init__(self, layer: WinogradLayer, tile: Tile) -> None:
+        self.layer, self.tile, self.params = layer, tile, layer.params
+        self.job, self.gather, self.device = layer.job, layer.gather, layer.device
+        self.grid, self.phases = layer.grid, layer.phases
+        outputs, points = tuple(axis.outputs for axis in tile), points_of(tile)
+        self.tiling = TileShape(outputs, layer.dilation, prod(points))
+        #: The least box: under dilation, tiles interleave.
+        self.units = (1, *(m * e for m, e in zip(outputs, layer.dilation)))
+        #: The share of the points that is left once short phases skip theirs: of the filters, and
+        #: of whichever side is split.
+        self.share = share = layer.phases.needed_points(points) / prod(points)
+        self.image_share, self.result_share = (
+            (1, share) if self.phases.splits_filters else (share, 1)
+        )
+        shares = {"image": self.image_share, "result": self.result_share, "result'": 1}
+        #: By role, for one channel of one tile.
+        self.transform_cycles = {
+            role: shares.get(role, share) * layer.params.cycles(tile, role) / layer.params.line
+            for role in layer.params.roles
+        }
+        # Boxes at the edge skip the tiles that lie outside.
+        self.tiles = prod(
+            length // unit * e + min(e, length % unit)
+            for length, unit, e in zip(self.grid, self.units, (1, *layer.dilation))
+        )
 
     @property
     def label(self) -> str:
         return f"winograd/vector {tile_name(self.tile)}"
-
-    @cached_property
-    def grid(self) -> Shape:
-        return (self.gather.target.batch, *self.gather.grid)
-
-    @cached_property
-    def tiling(self) -> TileShape:
-        shifts = [phases[0].shifts for phases in self.gather.axis_phases]
-        dilation = tuple(axis.step if len(axis) > 1 else 1 for axis in shifts)
-        outputs = tuple(axis.outputs for axis in self.tile)
-        return TileShape(outputs, dilation, prod(points_of(self.tile)))
-
-    @cached_property
-    def units(self) -> Shape:
-        """The least box: under dilation, tiles interleave."""
-        return (1, *(m * e for m, e in zip(self.tiling.outputs, self.tiling.dilation)))
-
-    @cached_property
-    def transform_cycles(self) -> dict[str, float]:
-        """By role, for one channel of one tile."""
-        params = self.params
-        return {role: params.cycles(self.tile, role) / params.line for role in params.roles}
 
     def box_ladders(self, start_tiles: int) -> list[Ladder]:
         """Boxes of whole tiles, from one of about `start_tiles` in long rows."""
@@ -94,12 +95,7 @@ class WinogradPass:
         return prod(box) // prod(self.tiling.outputs)
 
     def mean_tiles(self, box: Shape) -> float:
-        """Boxes at the edge skip the tiles that lie outside."""
-        inside = prod(
-            length // unit * e + min(e, length % unit)
-            for length, unit, e in zip(self.grid, self.units, (1, *self.tiling.dilation))
-        )
-        return inside / prod(map(ceil_div, self.grid, box))
+        return self.tiles / prod(map(ceil_div, self.grid, box))
 
     def sweep_cycles(self, rows: float, depth: float) -> float:
         """For one panel."""
@@ -149,21 +145,29 @@ class WinogradPass:
         staging = staged.staging()
         source, target = self.cell_pitches(staging.pitch), self.point_pitches(point_pitch)
         transform = self.params.transform(self.tile, role, source, target)
-        return Images(staging, transform, staged.channels, tile_pitch)
-
-    def weights(self, role: str, point_pitch: int, panel_pitch: int = 0) -> Weights:
-        """A flip is a walk backwards through the taps."""
-        (phase,) = self.gather.phases
-        dense = dense_pitches(tuple(len(axis.taps) for axis in phase))
-        first_tap = sum(axis.taps[0] * pitch for axis, pitch in zip(phase, dense))
-        taps = tuple(
-            axis.taps.step * pitch * self.params.panel for axis, pitch in zip(phase, dense)
+        cells, slots = prod(staged.lengths[1:]), staging.planes + staging.rows + 2 * staging.runs
+        return Images(
+            staging, transform, staged.gather.depth, staged.channels, tile_pitch, cells, slots
         )
+
+    def weights(
+        self, params: WinogradParams, role: str, point_pitch: int, panel_pitch: int = 0
+    ) -> Weights:
+        """Where taps keep the order of w, a flip is a walk backwards through them."""
+        layer, dense = self.layer, dense_pitches(self.layer.taps)
+        walks = [
+            axis.phases[0].taps if layer.is_whole else range(taps)
+            for axis, taps in zip(layer.axes, layer.taps)
+        ]
+        taps = tuple(walk.step * pitch * self.params.panel for walk, pitch in zip(walks, dense))
         points = self.point_pitches(point_pitch)
         pitches = (taps, points) if role == "filter" else (points, taps)
-        transform = self.params.transform(self.tile, role, *pitches)
-        gather = self.gather
-        chunk = min(gather.depth, self.params.lanes)
         return Weights(
-            transform, chunk, gather.tap_count, gather.tap_pitch[2], first_tap, panel_pitch
+            transform=params.transform(self.tile, role, *pitches),
+            chunk=min(self.phases.depth, self.params.lanes),
+            taps=prod(layer.taps),
+            tap_pitch=self.gather.tap_pitch[2],
+            first_tap=sum(walk[0] * pitch for walk, pitch in zip(walks, dense)),
+            panel_pitch=panel_pitch,
+            as_stored=layer.is_whole,
         )

@@ -24,9 +24,19 @@ WEIGHT_ROLES = ("image", "result'", "filter'")
 
 
 class PassPitches(NamedTuple):
-    """Along the axis of a pass, and along the two others."""
+    """Along the axis of a pass, and along the two others; and to the last cell of a line."""
 
     along: int
+    outer: int
+    inner: int
+    last: int
+
+
+class ShortBits(NamedTuple):
+    """For each length of a pass, the bit of the axis whose shortness takes one from it, or zero."""
+
+    inputs: int
+    outputs: int
     outer: int
     inner: int
 
@@ -41,6 +51,7 @@ class AxisPass(NamedTuple):
     inner: int
     source: PassPitches
     target: PassPitches
+    bits: ShortBits
 
 
 class Transform(NamedTuple):
@@ -70,51 +81,62 @@ class WinogradParams(RegisterTile):
 
     def transform(self, tile: Tile, role: str, source: Shape, target: Shape) -> Transform:
         """From a tile with `source` pitches to one with `target` pitches."""
-        shapes = [matrix_of(axis, role) for axis in tile]
-        lengths = [len(matrix[0]) for matrix in shapes]
         temp = tuple(self.line * pitch for pitch in dense_pitches(points_of(tile)))
-        order, passes = _order(tile, role), []
-        for axis in order:
-            outer, inner = (other for other in range(3) if other != axis)
-            reads = source if axis == order[0] else temp
-            writes = target if axis == order[-1] else temp
+        order, passes = _passes(tile, role), []
+        for one in order:
+            axis, outer, inner = one.axes
+            reads = source if one is order[0] else temp
+            writes = target if one is order[-1] else temp
             passes.append(
                 AxisPass(
-                    matrix=self.keys.index((tile[axis], role)),
-                    outer=lengths[outer],
-                    inner=lengths[inner],
-                    source=PassPitches(reads[axis], reads[outer], reads[inner]),
-                    target=PassPitches(writes[axis], writes[outer], writes[inner]),
+                    self.keys.index((tile[axis], role)),
+                    *one.others,
+                    PassPitches(
+                        reads[axis], reads[outer], reads[inner], reads[axis] * (one.inputs - 1)
+                    ),
+                    PassPitches(
+                        writes[axis], writes[outer], writes[inner], writes[axis] * (one.outputs - 1)
+                    ),
+                    one.bits,
                 )
             )
-            lengths[axis] = len(shapes[axis])
         return Transform(len(passes), (*passes, *passes[:1] * (3 - len(passes))))
 
     def cycles(self, tile: Tile, role: str) -> float:
         """For one line of channels of one tile."""
         vectors, total = self.line // self.lanes, 0.0
-        for lines, operations, stores in _pass_sizes(tile, role):
+        for one in _passes(tile, role):
             line = max(
-                operations / rates.TRANSFORM_OPERATIONS_PER_CYCLE,
-                stores * rates.TRANSFORM_STORE_CYCLES,
+                one.operations / rates.TRANSFORM_OPERATIONS_PER_CYCLE,
+                one.outputs * rates.TRANSFORM_STORE_CYCLES,
                 rates.TRANSFORM_LOOP_CYCLES,
             )
-            total += rates.TRANSFORM_PASS_CYCLES + lines * vectors * line
+            total += rates.TRANSFORM_PASS_CYCLES + prod(one.others) * vectors * line
         return rates.TRANSFORM_SLOWDOWN * total
 
 
-def _order(tile: Tile, role: str) -> list[int]:
-    """The axes to pass over. A pass that shrinks the tile is best made first."""
-    axes = [axis for axis in (2, 1, 0) if tile[axis].points > 1]
-    return axes[::-1] if role in ("result", "filter'") else axes
+class _Pass(NamedTuple):
+    #: Its own axis and the two others, and the lengths of those at that time.
+    axes: Shape
+    others: tuple[int, int]
+    #: Of one line.
+    inputs: int
+    outputs: int
+    operations: int
+    bits: ShortBits
 
 
 @cache
-def _pass_sizes(tile: Tile, role: str) -> list[tuple[int, int, int]]:
-    """Of each pass: the lines of the tile along its axis, and the operations and stores of one."""
-    lengths, sizes = [len(matrix_of(axis, role)[0]) for axis in tile], []
-    for axis in _order(tile, role):
+def _passes(tile: Tile, role: str) -> list[_Pass]:
+    """A pass that shrinks the tile is best made first."""
+    order = [axis for axis in (2, 1, 0) if tile[axis].points > 1]
+    lengths, bits, passes = [len(matrix_of(axis, role)[0]) for axis in tile], [1, 2, 4], []
+    for axis in order[::-1] if role in ("result", "filter'") else order:
+        outer, inner = (other for other in range(3) if other != axis)
         steps = program(tile[axis], role, element(FLOAT32))
-        sizes.append((prod(lengths) // lengths[axis], steps.operations, len(steps.outputs)))
-        lengths[axis] = len(steps.outputs)
-    return sizes
+        # A short phase has all of its results.
+        lengths[axis], bits[axis] = len(steps.outputs), bits[axis] * (role != "result")
+        own = ShortBits(1 << axis, bits[axis], bits[outer], bits[inner])
+        sizes = (steps.inputs, len(steps.outputs), steps.operations)
+        passes.append(_Pass((axis, outer, inner), (lengths[outer], lengths[inner]), *sizes, own))
+    return passes

@@ -1,6 +1,6 @@
 /* The filters' points, in the order in which conv/winograd/vector/gather reads them:
- *   transformed[group][block][point][panel][c][f] = filter transform of w[group, block, panel, f, c]
- * The last panel is padded with zeros. One task is a run of channels of one block of filters.
+ *   transformed[group][block][run][point][panel][c][f] = filter transform of w[group, block, panel, f, run, c]
+ * The last panel is padded with zeros. One task is a piece of a run of channels of one block of filters.
  */
 <%namespace name="worker" file="/vector/lib/worker.mako"/>\
 <%namespace name="copy" file="/vector/lib/copy.mako"/>\
@@ -14,13 +14,14 @@ ${k.body_head}
 {
   ${k.rebase}
   GLOBAL_MEM real *temp = scratch + worker * arena.size, *taps = temp + arena.taps;
+  const Phases phases = phases_in(phase_table, &split);
   for (index_t task; (task = draw(ticket, tasks, workers)) >= 0;) {
-    const index_t c = take(&task, blocking.runs) * blocking.run;
-    const index_t block = take(&task, blocking.blocks), group = task, f = block * blocking.block;
-    GLOBAL_MEM real *points = transformed + (group * blocking.blocks + block) * blocking.block_pitch + c * PANEL;
-    transform_filters(points, taps, temp,
-        w + group * filters.group_pitch + f * filters.width_pitch + c * filters.depth_pitch, &filters, &weights,
-        MIN(blocking.run, filters.depth - c), MIN(blocking.block, filters.width - f));
+    const index_t in_run = take(&task, blocking.pieces) * blocking.piece, run = take(&task, blocking.runs);
+    const index_t c = run * blocking.run + in_run, depth = MIN(blocking.run - in_run, split.depth - c);
+    GLOBAL_MEM real *points = transformed + (task * blocking.runs + run) * blocking.run_pitch + in_run * PANEL;
+    const index_t f = take(&task, blocking.blocks) * blocking.block, group = task;
+    transform_filters(points, taps, temp, w + group * filters.group_pitch, &filters, &weights, &phases,
+        c, MIN(blocking.piece, depth), f, MIN(blocking.block, split.width - f));
   }
 }
 

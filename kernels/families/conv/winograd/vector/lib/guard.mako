@@ -8,13 +8,12 @@
 %>
 
 <%def name="declare_notes(p)">\
-#define AS_VEC as_${p.real.lane}${p.lanes}
-#define AS_IVEC as_${p.real.mask}${p.lanes}
-
-/* Adds to each cell's magnitude, or starts it, from `channels` staged channels. */
-OUT_OF_LINE void note_magnitudes(GLOBAL_MEM real *magnitudes, GLOBAL_MEM const real *staged, const index_t pitch,
-    const index_t cells, const index_t channels, const bool add)
+/* Takes a staged segment into each cell's magnitude, which is the largest of its phases' sums. The
+ * sum of the phase in hand grows in `sums`. */
+OUT_OF_LINE void note_magnitudes(GLOBAL_MEM real *magnitudes, GLOBAL_MEM real *sums, GLOBAL_MEM const real *staged,
+    const index_t pitch, const index_t cells, const Segment segment)
 {
+  const index_t channels = segment.count;
   const ivec all_but_sign = ~AS_IVEC((vec)(${p.real.literal(-0.0)}));
   ROLLED for (index_t first = 0; first < cells; first += LANES) {
 % for i in range(p.lanes):
@@ -33,8 +32,10 @@ OUT_OF_LINE void note_magnitudes(GLOBAL_MEM real *magnitudes, GLOBAL_MEM const r
     v${low} = SHUFFLE(v${low}, v${low + width}, LOW_${width}) + SHUFFLE(v${low}, v${low + width}, HIGH_${width});
 % endfor
 % endfor
-    if (add) v0 += VEC_AT(magnitudes + first);
-    VEC_AT(magnitudes + first) = v0 < ${p.real.literal(LARGEST_SCALE[p.real.dtype])} ? v0 : (vec)INFINITY;
+    if (segment.first) v0 += VEC_AT(sums + first);
+    VEC_AT(sums + first) = v0 = v0 < ${p.real.literal(LARGEST_SCALE[p.real.dtype])} ? v0 : (vec)INFINITY;
+    const vec others = segment.phase ? VEC_AT(magnitudes + first) : v0;
+    VEC_AT(magnitudes + first) = v0 > others ? v0 : others;
   }
 }
 </%def>
@@ -43,37 +44,41 @@ OUT_OF_LINE void note_magnitudes(GLOBAL_MEM real *magnitudes, GLOBAL_MEM const r
 <%def name="declare(p)">\
 ${worker.declare_record(TileResult)}
 
-/* Turns each cell's magnitude into the scale of the window that starts there. */
-INLINE void find_scales(GLOBAL_MEM real *scales, const Guard *guard, const index_t *dilation, index_t cells)
+/* to[i] = the largest of `from` in the window of `taps` that starts at cell i. They may be one array.
+ * Returns the cells that have such a window. */
+OUT_OF_LINE index_t widen(GLOBAL_MEM real *to, GLOBAL_MEM const real *from, const index_t *taps, const Guard *guard,
+    const index_t *dilation, index_t cells)
 {
   ROLLED for (int axis = 0; axis < 3; axis++) {
     const index_t apart = dilation[axis] * guard->pitch[axis + 1];
-    ROLLED for (index_t tap = 1; tap < guard->taps[axis]; tap++) {
+    ROLLED for (index_t tap = 1; tap < taps[axis]; tap++, from = to) {
       cells -= apart;
       ROLLED for (index_t i = 0; i < cells; i += LANES) {
-        const vec own = VEC_AT(scales + i), next = VEC_AT(scales + i + apart);
-        VEC_AT(scales + i) = own > next ? own : next;
+        const vec own = VEC_AT(from + i), next = VEC_AT(from + i + apart);
+        VEC_AT(to + i) = own > next ? own : next;
       }
     }
   }
+  return cells;
 }
 
 /* The results of a box, by what becomes of them. Those in a tile of zeros are in none of these. */
 typedef struct { index_t trusted, blanks, doubted; } Verdict;
 
 /* Lists the offsets of the blank results, and of the doubted ones among the results and among the
- * staged cells. A `range` of zero doubts all that are not blank. */
+ * staged cells. A `range` of zero doubts all that are not blank. A result's scale is no less than in
+ * `scales`, which are of the shortest phase's windows, and no more than in `bounds`, of the longest's. */
 OUT_OF_LINE Verdict judge(GLOBAL_MEM index_t *blanks, GLOBAL_MEM index_t *doubted, GLOBAL_MEM index_t *windows,
-    GLOBAL_MEM const real *scales, GLOBAL_MEM const index_t *scale_tiles, GLOBAL_MEM const index_t *result_tiles,
-    const index_t tiles, GLOBAL_MEM const TileResult *in_tile, const index_t count, const index_t cell_pitch,
-    const real range)
+    GLOBAL_MEM const real *scales, GLOBAL_MEM const real *bounds, GLOBAL_MEM const index_t *scale_tiles,
+    GLOBAL_MEM const index_t *result_tiles, const index_t tiles, GLOBAL_MEM const TileResult *in_tile,
+    const index_t count, const index_t cell_pitch, const real range)
 {
   Verdict verdict = {0, 0, 0};
   for (index_t tile = 0; tile < tiles; tile++) {
-    GLOBAL_MEM const real *own = scales + scale_tiles[tile];
+    GLOBAL_MEM const real *own = scales + scale_tiles[tile], *most = bounds + scale_tiles[tile];
     real peak = 0, least = INFINITY;
     ROLLED for (index_t i = 0; i < count; i++) {
-      peak = MAX(peak, own[in_tile[i].scale]);
+      peak = MAX(peak, most[in_tile[i].scale]);
       least = MIN(least, own[in_tile[i].scale]);
     }
     if (peak == 0) continue;
@@ -84,7 +89,7 @@ OUT_OF_LINE Verdict judge(GLOBAL_MEM index_t *blanks, GLOBAL_MEM index_t *doubte
     ROLLED for (index_t i = 0; i < count; i++) {
       const real scale = own[in_tile[i].scale];
       const index_t result = result_tiles[tile] + in_tile[i].result;
-      if (scale == 0) {
+      if (most[in_tile[i].scale] == 0) {
         blanks[verdict.blanks++] = result;
       } else if (peak < INFINITY && scale * range >= peak) {
         verdict.trusted++;
@@ -99,22 +104,28 @@ OUT_OF_LINE Verdict judge(GLOBAL_MEM index_t *blanks, GLOBAL_MEM index_t *doubte
   return verdict;
 }
 
-/* One panel of each listed result (+)= the direct sum over `step_count` staged cells of its window. */
+/* One panel of each listed result, from lane `lane` on, (+)= the direct sum over `step_count` staged
+ * cells of its window. Lanes before that, and from `end` on, belong to other phases. */
 OUT_OF_LINE void sum_directly(GLOBAL_MEM real *results, GLOBAL_MEM const index_t *doubted,
     GLOBAL_MEM const index_t *rows, const index_t count, GLOBAL_MEM const real *image,
-    GLOBAL_MEM const real *panel, GLOBAL_MEM const index_t *steps, const index_t step_count, const bool add)
+    GLOBAL_MEM const real *panel, GLOBAL_MEM const index_t *steps, const index_t step_count, const bool add,
+    const index_t lane, const index_t end)
 {
+  const ivec added = SPREAD(add ? -1 : 0);
   for (index_t left = count; left > 0; left -= ${p.rows}, rows += ${p.rows}, doubted += ${p.rows}) {
 ${micro_kernel.declare_sums(p.rows, p.columns)}\
 ${micro_kernel.indexed(p)}\
-% for i in range(p.rows):
-    if (left > ${i}) {
-% for j in range(p.columns):
-      if (add) sum${i}_${j} += VEC_AT(results + doubted[${i}] + ${j} * LANES);
-      VEC_AT(results + doubted[${i}] + ${j} * LANES) = sum${i}_${j};
+    vec sums[${p.rows}][${p.columns}];
+% for i, j in p.sums:
+    sums[${i}][${j}] = sum${i}_${j};
 % endfor
+    ROLLED for (index_t i = 0; i < MIN(left, ${p.rows}); i++) {
+      ROLLED for (int j = 0; j < ${p.columns} && j * LANES < end; j++) {
+        GLOBAL_MEM real *result = results + doubted[i] + j * LANES;
+        const vec old = VEC_AT(result), sum = sums[i][j] + AS_VEC(AS_IVEC(old) & added);
+        VEC_AT(result) = WITHIN(LANE_INDEX + SPREAD(j * LANES - lane), end - lane) ? sum : old;
+      }
     }
-% endfor
   }
 }
 </%def>

@@ -1,29 +1,43 @@
 ## Winograd's transforms of one tile, for LINE channels at once. A transform is a pass per axis,
 ## and a pass picks its matrix at run time, so one build serves every tile of a window.
+<%namespace name="phases" file="/conv/winograd/vector/lib/phases.mako"/>
 
 <%def name="declare(p)">\
 #define LINE ${p.line}
-
-OUT_OF_LINE void run_pass(GLOBAL_MEM real *to, GLOBAL_MEM const real *from, const AxisPass *pass)
+#define AS_VEC as_${p.real.lane}${p.lanes}
+#define AS_IVEC as_${p.real.mask}${p.lanes}
+${phases.declare()}
+/* On each of `short_axes` the tile lacks its last point, and its last cell or tap. Without a branch:
+ * a missing input reads the first one and is masked, and the first output overwrites a missing one. */
+OUT_OF_LINE void run_pass(GLOBAL_MEM real *to, GLOBAL_MEM const real *from, const AxisPass *pass,
+    const index_t short_axes)
 {
   const index_t in = pass->source.along, out = pass->target.along;
-  const index_t outer = pass->outer, inner = pass->inner;
+  const index_t outer = pass->outer - !!(short_axes & pass->bits.outer);
+  const index_t inner = pass->inner - !!(short_axes & pass->bits.inner);
+  const index_t last_in = short_axes & pass->bits.inputs ? 0 : pass->source.last;
+  const index_t last_out = short_axes & pass->bits.outputs ? 0 : pass->target.last;
+  const ivec kept = SPREAD(short_axes & pass->bits.inputs ? 0 : -1);
   const index_t from_inner = pass->source.inner, to_inner = pass->target.inner;
   switch (pass->matrix) {
-% for index, matrix in enumerate(p.matrices):
+% for index, (matrix, (_, role)) in enumerate(zip(p.matrices, p.keys)):
+<% last = "VEC_AT(source + last_in + l)" %>\
   case ${index}: /* ${matrix.name} */
     ROLLED for (index_t i = 0; i < outer; i++) {
       GLOBAL_MEM const real *source = from + i * pass->source.outer;
       GLOBAL_MEM real *target = to + i * pass->target.outer;
       ROLLED for (index_t j = 0; j < inner; j++, source += from_inner, target += to_inner) {
         UNROLL_TWICE for (int l = 0; l < LINE; l += LANES) {
-% for j in range(matrix.inputs):
+% for j in range(matrix.inputs - 1):
           const vec v${j} = VEC_AT(source + ${j} * in + l);
 % endfor
+## In the other roles, only the last output has the last input in it.
+          const vec v${matrix.inputs - 1} = ${f"AS_VEC(AS_IVEC({last}) & kept)" if role in ("filter", "result") else last};
 % for name, value in matrix.shared:
           const vec ${name} = ${value};
 % endfor
-% for i, value in enumerate(matrix.outputs):
+          VEC_AT(target + last_out + l) = ${matrix.outputs[-1]};
+% for i, value in enumerate(matrix.outputs[:-1]):
           VEC_AT(target + ${i} * out + l) = ${value};
 % endfor
         }
@@ -36,10 +50,10 @@ OUT_OF_LINE void run_pass(GLOBAL_MEM real *to, GLOBAL_MEM const real *from, cons
 
 /* The passes between the first and the last run in place in `temp`. */
 INLINE void transform(GLOBAL_MEM real *to, GLOBAL_MEM const real *from, GLOBAL_MEM real *temp,
-    const Transform *how)
+    const Transform *how, const index_t short_axes)
 {
   ROLLED for (index_t i = 0; i < how->length; i++)
-    run_pass(i == how->length - 1 ? to : temp, i ? temp : from, &how->passes[i]);
+    run_pass(i == how->length - 1 ? to : temp, i ? temp : from, &how->passes[i], short_axes);
 }
 </%def>
 
@@ -51,9 +65,9 @@ OUT_OF_LINE index_t list_tiles(GLOBAL_MEM index_t *list, const TileShape *tiling
     const index_t *pitch)
 {
   index_t count = 0;
-  for (index_t n = 0; n < extent[0]; n++)
+  ROLLED for (index_t n = 0; n < extent[0]; n++)
 % for axis in range(3):
-  for (index_t run${axis} = 0; run${axis} < extent[${axis + 1}];
+  ROLLED for (index_t run${axis} = 0; run${axis} < extent[${axis + 1}];
       run${axis} += tiling->outputs[${axis}] * tiling->dilation[${axis}])
   ROLLED for (index_t at${axis} = run${axis};
       at${axis} < MIN(extent[${axis + 1}], run${axis} + tiling->dilation[${axis}]); at${axis}++)
@@ -62,46 +76,88 @@ OUT_OF_LINE index_t list_tiles(GLOBAL_MEM index_t *list, const TileShape *tiling
   return count;
 }
 
-/* points[e][tile][c] = the transform of each listed tile of `channels` channels of a box. */
-OUT_OF_LINE void transform_images(GLOBAL_MEM real *points, GLOBAL_MEM real *staged, GLOBAL_MEM real *temp,
-    GLOBAL_MEM const ${c_type(p.dtype)} *from, const Tensor *tensor, const Images *how,
-    GLOBAL_MEM const index_t *slots, GLOBAL_MEM const index_t *list, const index_t tiles,
-    const index_t *origin, const index_t images, const index_t channels${", GLOBAL_MEM real *magnitudes" * guarded})
+/* A box of one group of an operand. */
+typedef struct {
+  GLOBAL_MEM const ${c_type(p.dtype)} *from;
+  const Tensor *tensor;
+  const Images *how;
+  /* The slots of each phase, the short axes of each line of split channels, and the listed tiles. */
+  GLOBAL_MEM const index_t *slots, *short_axes, *list;
+  const index_t *origin;
+  index_t images, tiles;
+} SourceBox;
+
+INLINE void stage_segment(GLOBAL_MEM real *staged, const SourceBox *box, const Segment segment)
 {
-  for (index_t first = 0; first < channels; first += how->chunk) {
-    const index_t chunk = MIN(how->chunk, channels - first);
-    stage(staged, from + first * tensor->channel_pitch, tensor, &how->staging, slots, origin, images, chunk);
+  stage(staged, box->from + segment.first * box->tensor->channel_pitch, box->tensor, &box->how->staging,
+      box->slots + segment.phase * box->how->phase_slots, box->origin, box->images, segment.count);
+}
+
+/* points[e][tile][c] = the transform of each listed tile of `channels` split channels from `first` on. */
+OUT_OF_LINE void transform_images(GLOBAL_MEM real *points, GLOBAL_MEM real *staged, GLOBAL_MEM real *temp,
+    const SourceBox *box, const index_t first, const index_t channels\
+${", GLOBAL_MEM real *magnitudes, GLOBAL_MEM real *spare" * guarded})
+{
+  const Images *how = box->how;
+  for (index_t done = 0; done < channels; done += how->chunk) {
+    const index_t chunk = MIN(how->chunk, channels - done);
+    for (index_t c = 0; c < chunk;) {
+      const Segment segment = segment_at(first + done + c, chunk - c, how->channels);
+      stage_segment(staged + c, box, segment);
 % if guarded:
-    const index_t *pitch = how->staging.pitch;
-    note_magnitudes(magnitudes, staged, pitch[3], images * pitch[0] / pitch[3], chunk, first > 0);
+      const index_t *pitch = how->staging.pitch;
+      note_magnitudes(magnitudes, spare, staged + c, pitch[3], box->images * how->image_cells, segment);
 % endif
-    for (index_t tile = 0; tile < tiles; tile++)
-      for (index_t c = 0; c < chunk; c += LINE)
-        transform(points + tile * how->tile_pitch + first + c, staged + list[tile] + c, temp, &how->transform);
+      c += segment.count;
+    }
+    GLOBAL_MEM const index_t *short_axes = box->short_axes + (first + done) / LINE;
+    ROLLED for (index_t tile = 0; tile < box->tiles; tile++)
+      ROLLED for (index_t line = 0; line * LINE < chunk; line++)
+        transform(points + tile * how->tile_pitch + done + line * LINE, staged + box->list[tile] + line * LINE, temp,
+            &how->transform, short_axes[line]);
   }
 }
 </%def>
 
-## Declares `name`, which copies between w and weights[c][tap][PANEL] with the functions `copy`.
+## Declares `name`, which copies between a group's w and weights[c][tap][PANEL], for `depth` split
+## channels from `c` on and `width` split filters from `f` on, with the functions `copy`. Taps take
+## their places in the window or, if `packed`, follow each other as the table lists them.
 <%def name="declare_weight_copy(name, copy, w_type, reads)">\
 <%
-    def block(weights, w, count, weights_pitch, w_pitch):
+    def block(weights, w, count, weights_pitch, w_pitch, width="width"):
         sides = [(weights, weights_pitch, "1"), (w, w_pitch, "filters->width_pitch")]
         (to, to_row, to_column), (source, from_row, from_column) = sides if reads else sides[::-1]
-        return f"{copy}_block({to}, {source}, {count}, {to_row}, {from_row}, width, {to_column}, {from_column})"
+        return f"{copy}_block({to}, {source}, {count}, {to_row}, {from_row}, {width}, {to_column}, {from_column})"
 %>\
 INLINE void ${name}(GLOBAL_MEM real *weights, GLOBAL_MEM ${w_type} *w, const Filters *filters,
-    const Weights *how, const index_t depth, const index_t width)
+    const Weights *how, const Phases *phases, const index_t c, const index_t depth, const index_t f,
+    const index_t width, const bool packed)
 {
-  if (filters->depth_pitch == how->taps * how->tap_pitch) {
-    ${block("weights", "w", "depth * how->taps", "PANEL", "how->tap_pitch")};
-  } else if (filters->depth_pitch == 1) {
-    for (index_t tap = 0; tap < how->taps; tap++)
-      ${block("weights + tap * PANEL", "w + tap * how->tap_pitch", "depth", "how->taps * PANEL", "1")};
+  GLOBAL_MEM ${w_type} *first = w + c * filters->depth_pitch + f * filters->width_pitch;
+  if (how->as_stored && filters->depth_pitch == how->taps * how->tap_pitch) {
+    ${block("weights", "first", "depth * how->taps", "PANEL", "how->tap_pitch")};
+  } else if (how->as_stored) {
+    const bool by_taps = filters->depth_pitch == 1;
+    const index_t pitches[2] = {how->taps * PANEL, PANEL}, w_pitches[2] = {filters->depth_pitch, how->tap_pitch};
+    ROLLED for (index_t i = 0; i < (by_taps ? how->taps : depth); i++)
+      ${block("weights + i * pitches[by_taps]", "first + i * w_pitches[by_taps]", "by_taps ? depth : how->taps",
+              "pitches[!by_taps]", "w_pitches[!by_taps]")};
   } else {
-    for (index_t c = 0; c < depth; c++)
-      ${block("weights + c * how->taps * PANEL", "w + c * filters->depth_pitch",
-              "how->taps", "PANEL", "how->tap_pitch")};
+    Segment channels, own;
+    ROLLED for (index_t i = 0; i < depth; i += channels.count) {
+      channels = segment_at(c + i, depth - i, filters->depth);
+      ROLLED for (index_t j = 0; j < width; j += own.count) {
+        own = segment_at(f + j, width - j, filters->width);
+        const Interval taps = phases->phase_taps[channels.phase + own.phase];
+        const index_t pitch = (packed ? taps.end - taps.first : how->taps) * PANEL;
+        first = w + channels.first * filters->depth_pitch + own.first * filters->width_pitch;
+        ROLLED for (index_t t = taps.first; t < taps.end; t++) {
+          const index_t at = i * pitch + (packed ? t - taps.first : phases->taps[t].in_window) * PANEL + j;
+          ${block("weights + at", "first + phases->taps[t].in_w", "channels.count", "pitch", "filters->depth_pitch",
+                  "own.count")};
+        }
+      }
+    }
   }
 }
 </%def>
@@ -109,28 +165,30 @@ INLINE void ${name}(GLOBAL_MEM real *weights, GLOBAL_MEM ${w_type} *w, const Fil
 ## Needs PANEL and the "read" copies.
 <%def name="declare_filters(p)">\
 ${declare_weight_copy("read_weights", "read", "const " + c_type(p.dtype), True)}
-/* weights[c][tap][PANEL] = `depth` channels of the next filters, of which `width` are left. */
+/* As read_weights, from lane `lane` of the panel on, with zeros wherever there is no weight. */
 OUT_OF_LINE void pack_weights(GLOBAL_MEM real *weights, GLOBAL_MEM const ${c_type(p.dtype)} *w,
-    const Filters *filters, const Weights *how, const index_t depth, const index_t width)
+    const Filters *filters, const Weights *how, const Phases *phases, const index_t c, const index_t depth,
+    const index_t f, const index_t width, const index_t lane, const bool packed)
 {
-  if (width < PANEL) zero(weights, depth * how->taps * PANEL);
-  read_weights(weights, w, filters, how, depth, MIN(PANEL, width));
+  if (width < PANEL || !how->as_stored) zero(weights, depth * how->taps * PANEL);
+  read_weights(weights + lane, w, filters, how, phases, c, depth, f, width, packed);
 }
 
-/* points[e][panel][c][f] = the transform of `depth` channels of `width` filters from `w` on. */
+/* points[e][panel][c][f] = the transform of `depth` split channels from `c` on, of `width` split
+ * filters from `f` on. */
 OUT_OF_LINE void transform_filters(GLOBAL_MEM real *points, GLOBAL_MEM real *weights, GLOBAL_MEM real *temp,
-    GLOBAL_MEM const ${c_type(p.dtype)} *w, const Filters *filters, const Weights *how,
-    const index_t depth, const index_t width)
+    GLOBAL_MEM const ${c_type(p.dtype)} *w, const Filters *filters, const Weights *how, const Phases *phases,
+    const index_t c, const index_t depth, const index_t f, const index_t width)
 {
-  for (index_t f = 0; f < width; f += PANEL, points += how->panel_pitch) {
-    for (index_t first = 0; first < depth; first += how->chunk) {
+  ROLLED for (index_t j = 0; j < width; j += PANEL, points += how->panel_pitch) {
+    ROLLED for (index_t first = 0; first < depth; first += how->chunk) {
       const index_t chunk = MIN(how->chunk, depth - first);
-      pack_weights(weights, w + f * filters->width_pitch + first * filters->depth_pitch, filters, how,
-          chunk, width - f);
-      for (index_t c = 0; c < chunk; c++)
-        for (index_t l = 0; l < PANEL; l += LINE)
-          transform(points + (first + c) * PANEL + l, weights + (c * how->taps + how->first_tap) * PANEL + l,
-              temp, &how->transform);
+      pack_weights(weights, w, filters, how, phases, c + first, chunk, f + j, MIN(PANEL, width - j), 0, false);
+      const index_t short_axes = phases->short_channels[(c + first) / LINE] | phases->short_filters[(f + j) / LINE];
+      ROLLED for (index_t i = 0; i < chunk; i++)
+        ROLLED for (index_t l = 0; l < PANEL; l += LINE)
+          transform(points + (first + i) * PANEL + l, weights + (i * how->taps + how->first_tap) * PANEL + l,
+              temp, &how->transform, short_axes);
     }
   }
 }

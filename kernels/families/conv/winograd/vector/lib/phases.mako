@@ -1,0 +1,41 @@
+## The device's half of conv/winograd/vector/phases.py. A strided pass has a set of channels, or of
+## filters, for each phase. They are numbered on end, and called split channels and split filters.
+<%namespace name="worker" file="/vector/lib/worker.mako"/>
+<%! from clconv.families.conv.winograd.vector.phases import Interval, Span, TapPlace %>
+
+<%def name="declare()">\
+${worker.declare_record(Interval)}
+${worker.declare_record(Span)}
+${worker.declare_record(TapPlace)}
+
+/* The parts of the table; see the struct Split. */
+typedef struct {
+  GLOBAL_MEM const Interval *phase_taps, *point_spans;
+  GLOBAL_MEM const TapPlace *taps;
+  GLOBAL_MEM const Span *spans;
+  GLOBAL_MEM const index_t *short_channels, *short_filters;
+} Phases;
+
+INLINE Phases phases_in(GLOBAL_MEM const index_t *table, const Split *split)
+{
+  const Phases phases = {(GLOBAL_MEM const Interval *)(table + split->phase_taps),
+      (GLOBAL_MEM const Interval *)(table + split->point_spans), (GLOBAL_MEM const TapPlace *)(table + split->taps),
+      (GLOBAL_MEM const Span *)(table + split->spans), table + split->short_channels, table + split->short_filters};
+  return phases;
+}
+
+/* Neighbouring channels or filters of one phase. */
+typedef struct { index_t phase, first, count; } Segment;
+
+/* The one that starts at split channel or filter `at`, and has at most `most`. A phase has `each`. */
+INLINE Segment segment_at(index_t at, const index_t most, const index_t each)
+{
+  Segment segment = {0, at, 0};
+  if (at >= each) {
+    segment.first = take(&at, each);
+    segment.phase = at;
+  }
+  segment.count = MIN(most, each - segment.first);
+  return segment;
+}
+</%def>
