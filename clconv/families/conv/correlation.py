@@ -5,7 +5,7 @@ from dataclasses import replace
 from clconv.core.correlation import AxisPhase, Correlation
 from clconv.core.elements import sum_type
 from clconv.core.epilogue import IDENTITY
-from clconv.core.options import ceil_div
+from clconv.core.options import Shape, ceil_div
 from clconv.core.phases import stride_phases
 from clconv.core.window import PADDING_MODES, Window
 from clconv.families.conv.job import ConvJob
@@ -14,8 +14,21 @@ from clconv.families.conv.job import ConvJob
 def needs_fold(job: ConvJob) -> bool:
     """Whether the pass writes "padded", to be folded into "x": padding that repeats cells."""
     window = job.problem.window
-    padded = any(window.low + window.high)
-    return job.kind == "grad_input" and job.problem.padding_mode != "zeros" and padded
+    repeats = job.problem.padding_mode != "zeros" and any(window.low + window.high)
+    return job.kind == "grad_input" and repeats and not _wraps(job)
+
+
+def _wraps(job: ConvJob) -> bool:
+    """Whether the pass is periodic, so that its adjoint is too. Columns cannot be summed so."""
+    window = job.problem.window
+    keeps_size = window.out == window.size and max(window.stride) == 1
+    return job.problem.padding_mode == "circular" and keeps_size and job.algorithm != "im2col"
+
+
+def padded_size(window: Window) -> Shape:
+    """The extent of "padded": the image, and as much of the pads as windows reach."""
+    ends = zip(window.reach, window.low, window.size)
+    return tuple(max(reach, low + size) for reach, low, size in ends)
 
 
 def correlation(job: ConvJob) -> Correlation:
@@ -55,10 +68,10 @@ def correlation(job: ConvJob) -> Correlation:
         depth_pitch=forward.width_pitch,
         source_step=(1, 1, 1),
         target_step=window.stride,
-        mode=0,
+        mode=forward.mode if _wraps(job) else 0,
     )
     if needs_fold(job):
-        window = replace(window, size=window.reach, low=(0, 0, 0), high=(0, 0, 0))
+        window = replace(window, size=padded_size(window), low=(0, 0, 0), high=(0, 0, 0))
         adjoint = replace(
             adjoint,
             target_name="padded",

@@ -13,6 +13,7 @@ from clconv.families.conv.correlation import correlation
 from clconv.families.conv.cutter import cutter
 from clconv.families.conv.direct import plain
 from clconv.families.conv.direct import solver as direct
+from clconv.families.conv.fold.border import border_for, zero_padded
 from clconv.families.conv.im2col import solver as im2col
 from clconv.families.conv.job import (
     PASSES,
@@ -46,6 +47,8 @@ def problem_key(job: ConvJob) -> str:
 
 def _solver(name: str, module: Any, promise: Promise = "exact") -> Solver[ConvJob]:
     def candidates(job: ConvJob, device: Device) -> Iterable[Candidate]:
+        if border := border_for(job, device):
+            return [border.after(zeros) for zeros in candidates(zero_padded(job), device)]
         if not correlation(job).is_empty:
             return list(module.candidates(job, device))
         # With nothing to sum there is one plan, which the job's first solver offers.

@@ -7,11 +7,10 @@ from clconv.core.correlation import Correlation, Phase
 from clconv.core.device import Device
 from clconv.core.elements import sum_type
 from clconv.core.job import Operand
-from clconv.core.options import Shape
 from clconv.core.plan import Argument, Launch, Plan, Pointer, needs_wide
-from clconv.core.window import PADDING_MODES
 from clconv.families.conv.correlation import needs_fold
-from clconv.families.conv.job import ConvJob
+from clconv.families.conv.fold.whole import SLACK, fold_plan
+from clconv.families.conv.job import PASSES, ConvJob
 from clconv.families.norm import statistics
 from clconv.schedules.items import Types, per_item
 
@@ -41,11 +40,6 @@ class AxisMap(NamedTuple):
 class PhaseMap(NamedTuple):
     axes: tuple[AxisMap, ...]
     first_tap: int
-    mode: int
-
-
-class Fold(NamedTuple):
-    low: Shape
     mode: int
 
 
@@ -95,7 +89,7 @@ def epilogue_arguments(gather: Correlation) -> dict[str, Argument]:
 
 def moments_argument(job: ConvJob, gather: Correlation) -> dict[str, Argument]:
     """For a kernel that can note the moments of what it writes, if that is all of the target."""
-    if not (job.statistics and gather.covers_target):
+    if not (job.statistics and gather.covers_target) or needs_fold(job):
         return {}
     return {"moments": Pointer("moments", sum_type(gather.dtype), writes=True)}
 
@@ -112,12 +106,12 @@ def completed(
         builder.launch(_fill(gather, device))
     builder.call(plan)
     if needs_fold(job):
-        builder.scratch("padded", Operand((max(gather.target.elements, 1),), gather.target_dtype))
-        builder.launch(_fold(job, gather, device))
+        builder.scratch("padded", Operand((gather.target.elements + SLACK,), gather.target_dtype))
+        builder.call(fold_plan(job, gather.target, device))
     if not job.statistics:
         return builder.build()
     parts *= bool(moments_argument(job, gather))
-    return statistics.after(builder.build(), job.statistics, gather.target_name, parts, device)
+    return statistics.after(builder.build(), job.statistics, PASSES[job.kind][2], parts, device)
 
 
 def _fill(gather: Correlation, device: Device) -> Launch:
@@ -131,18 +125,3 @@ def _fill(gather: Correlation, device: Device) -> Launch:
     }
     types = Types.of(gather.dtype, gather.target_dtype)
     return per_item("conv/fill", types, arguments, target.elements, device, needs_wide(target.span))
-
-
-def _fold(job: ConvJob, gather: Correlation, device: Device) -> Launch:
-    problem = job.problem
-    x = problem.tensor("x")
-    arguments: dict[str, Argument] = {
-        "padded": Pointer("padded", gather.target_dtype),
-        "x": Pointer("x", problem.dtype, writes=True),
-        "from": gather.target,
-        "to": x,
-        "fold": Fold(problem.window.as_3d().low, PADDING_MODES.index(problem.padding_mode)),
-        **job.epilogue.arguments(problem.dtype, "y"),
-    }
-    wide = needs_wide(gather.target.elements, 2 * max(problem.window.padded))
-    return per_item("conv/fold", Types.of(problem.dtype), arguments, x.elements, device, wide)

@@ -1,0 +1,1 @@
+"""The adjoint of padding that repeats cells."""
