@@ -11,11 +11,16 @@ from clconv.core.window import PADDING_MODES, Window
 from clconv.families.conv.job import ConvJob
 
 
-def needs_fold(job: ConvJob) -> bool:
-    """Whether the pass writes "padded", to be folded into "x": padding that repeats cells."""
+def sums_copies(job: ConvJob) -> bool:
+    """Whether the pass is the adjoint of padding that repeats cells."""
     window = job.problem.window
     repeats = job.problem.padding_mode != "zeros" and any(window.low + window.high)
-    return job.kind == "grad_input" and repeats and not _wraps(job)
+    return job.kind == "grad_input" and repeats
+
+
+def needs_fold(job: ConvJob) -> bool:
+    """Whether the pass writes "padded", to be folded into "x"."""
+    return sums_copies(job) and not _wraps(job)
 
 
 def _wraps(job: ConvJob) -> bool:

@@ -12,7 +12,7 @@ from clconv.core.epilogue import Epilogue
 from clconv.core.layout import LAYOUTS, Embedding
 from clconv.families.conv.correlation import needs_fold
 from clconv.families.conv.direct import plain
-from clconv.families.conv.fold.border import Border, zero_padded
+from clconv.families.conv.fold.border import borders, zero_padded
 from clconv.families.conv.reference import conv_pass
 from clconv.families.registry import ranked
 from clconv.ops.execute import execute
@@ -26,7 +26,8 @@ def check_fold(ctx, job):
 
 def check_border(ctx, job):
     (zeros,) = plain.candidates(zero_padded(job), ctx.device)
-    check_candidate(ctx, job, Border(job, ctx.device).after(zeros))
+    for border in borders(job, ctx.device):
+        check_candidate(ctx, job, border.after(zeros))
 
 
 def random_job(rng, dtype="float32", algorithm="direct"):
@@ -36,7 +37,9 @@ def random_job(rng, dtype="float32", algorithm="direct"):
     pads = rng.integers(0, rng.choice([3, 12]), (rank, 2))
     pads[:, 1] += np.maximum((taps - 1) * dilation + 1 - pads.sum(1) - size, 0)
     stride = rng.integers(1, 4, rank) if rng.random() < 0.4 else np.ones(rank, int)
-    groups, width, depth = [(1, 3, 2), (2, 1, 3), (3, 1, 1), (19, 1, 1), (1, 18, 5)][rng.integers(5)]
+    groups, width, depth = [(1, 3, 2), (2, 1, 3), (3, 1, 1), (19, 1, 1), (1, 18, 5)][
+        rng.integers(5)
+    ]
     layout = str(rng.choice(list(LAYOUTS)))
     batch = int(rng.choice([1, 2, 17 if layout == "batch_last" and groups < 4 else 3]))
     return make_job(

@@ -1,4 +1,4 @@
-"""The input gradient as that of zero padding, plus the share of the pads; see conv/fold/border.mako.
+"""The input gradient as that of zero padding, plus the pads' share; see conv/fold/border.mako.
 
 On a CPU this spares the padded extent, and its trip through memory.
 """
@@ -6,10 +6,7 @@ On a CPU this spares the padded extent, and its trip through memory.
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from math import prod
-from typing import NamedTuple
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import ClassVar, NamedTuple
 
 from clconv.core.builder import PlanBuilder
 from clconv.core.device import Device
@@ -18,64 +15,34 @@ from clconv.core.job import Operand
 from clconv.core.options import ceil_div, round_up
 from clconv.core.plan import Argument, Candidate, Plan, Pointer
 from clconv.core.window import Window
-from clconv.families.conv.correlation import needs_fold, padded_size
-from clconv.families.conv.fold.copies import Copies, copies_of
+from clconv.families.conv.correlation import needs_fold, padded_size, sums_copies
+from clconv.families.conv.fold.faces import FaceLister
 from clconv.families.conv.job import ConvJob
 from clconv.schedules.vector.costs import SCRATCH_BYTES, Estimate
 from clconv.schedules.vector.workers import Arena, Vectors, lanes_of, worker_plan
 
 _TASKS_PER_CORE = 4
-#: The cycles of a scalar and of a vector that move between an operand and the scratch, of a
-#: vector's product, and of starting on a face of one channel.
-_SCALAR_CYCLES, _VECTOR_CYCLES, _PRODUCT_CYCLES, _FACE_CYCLES = 2.0, 16.0, 1.3, 60.0
-#: What the whole fold adds: the cycles of an element, of a row, and of a vector's product.
-_FOLD_ELEMENT_CYCLES, _FOLD_ROW_CYCLES, _FOLD_PRODUCT_CYCLES = 2.0, 30.0, 0.4
+#: The cycles of a move between an operand and the scratch: of a cell in a row, of one alone in its
+#: cache line, of a lane that is gathered, and of a whole vector.
+_ROW_CELL_CYCLES, _LONE_CELL_CYCLES, _GATHERED_CYCLES, _VECTOR_CYCLES = 2.0, 10.0, 7.0, 40.0
+#: The cycles of loading a staged vector, of each product with it, and of starting on a face.
+_LOAD_CYCLES, _PRODUCT_CYCLES, _FACE_CYCLES = 1.5, 1.0, 100.0
+#: What the whole fold adds: the cycles of an element, and of a cell in a row's pads.
+_FOLD_ELEMENT_CYCLES, _FOLD_END_CYCLES = 2.0, 25.0
+#: The cycles of a vector's product on the padded extent: in a matrix product, and depthwise.
+_DENSE_CYCLES, _DEPTHWISE_CYCLES = 0.4, 1.2
+#: Those of staging a cell that wraps round a row.
+_WRAP_CYCLES = 50.0
 
 
 @dataclass(frozen=True)
 class BorderParams(Vectors):
     #: Whether a vector is one cell of neighbouring channels or images, and not neighbouring cells.
     across: bool
+    #: The sums in registers: `block` vectors for each of so many channels.
+    channels: int
 
-    @property
-    def block(self) -> int:
-        """The vectors of sums that are in registers at once."""
-        return 4
-
-
-class FaceAxis(NamedTuple):
-    """One of the two axes that run along a face."""
-
-    size: int
-    low: int
-    padded: int
-    out: int
-    stride: int
-    taps: int
-    dilation: int
-    x_pitch: int
-    y_pitch: int
-    tap_pitch: int
-    #: In the table, pairs of a coordinate in the pads and the one that it is added to.
-    moves: int
-    moves_end: int
-
-
-class Face(NamedTuple):
-    """The share of one axis's pads."""
-
-    rows: FaceAxis
-    cells: FaceAxis
-    #: In the table, the offsets of the slices of "y" that meet the pads.
-    slices: int
-    slice_count: int
-    #: In the table, a record for each slice of "x" that has copies: its offset, a count, and so
-    #: many pairs of a slice of "y" and the offset of the tap that joins them.
-    targets: int
-    targets_end: int
-    #: In the scratch, in cells: the first staged slice, and the pitch to the next.
-    staged: int
-    slice_pitch: int
+    block: ClassVar[int] = 4
 
 
 class Work(NamedTuple):
@@ -90,10 +57,13 @@ class Work(NamedTuple):
     groups: int
     run: int
     runs_are_groups: int
+    x_lane_pitch: int
+    y_lane_pitch: int
     taps: int
     flip: int
     #: In the scratch, in cells.
     sums: int
+    sums_pitch: int
     weights: int
     scratch: int
 
@@ -103,21 +73,34 @@ def zero_padded(job: ConvJob) -> ConvJob:
 
 
 def border_for(job: ConvJob, device: Device) -> "Border | None":
-    """The border's planner, if it can serve the job and is faster than the whole fold."""
+    """The border's planner, if it can serve the job and is faster than the job's own plans."""
     problem = job.problem
-    if not (needs_fold(job) and device.schedule == "vector" and problem.flops):
+    if not (sums_copies(job) and device.schedule == "vector" and problem.flops):
         return None
     # A finished or a rounded result cannot be added to.
     if not job.epilogue.is_identity or job.grouping or problem.dtype != sum_type(problem.dtype):
         return None
-    border = Border(job, device)
+    border = min(borders(job, device), key=lambda one: one.costs)
     return border if border.pays() else None
+
+
+def borders(job: ConvJob, device: Device) -> list["Border"]:
+    """One for each way of filling a vector's lanes."""
+    problem, ways = job.problem, ["cells"]
+    lanes = lanes_of(problem.dtype, device)
+    if problem.channels == problem.filters == problem.groups >= lanes:
+        ways.append("groups")
+    if problem.batch >= lanes:
+        ways.append("images")
+    return [Border(job, device, way) for way in ways]
 
 
 @dataclass(frozen=True)
 class Border:
     job: ConvJob
     device: Device
+    #: "cells", "groups" or "images".
+    lanes_are: str
 
     def after(self, zeros: Candidate) -> Candidate:
         """`zeros` is a candidate of the `zero_padded` job."""
@@ -138,26 +121,31 @@ class Border:
         return lanes_of(self.job.problem.dtype, self.device)
 
     @cached_property
-    def runs(self) -> tuple[int, bool]:
-        """How many units are neighbours in both operands, if a vector's worth; and if as groups."""
-        problem = self.job.problem
-        x, y = problem.tensor("x"), problem.tensor("y")
-        is_depthwise = problem.channels == problem.filters == problem.groups
-        if is_depthwise and x.channel_pitch == y.channel_pitch == 1 and x.channels >= self.lanes:
-            return x.channels, True
-        if x.batch_pitch == y.batch_pitch == 1 and x.batch >= self.lanes:
-            return x.batch, False
-        return 1, False
+    def params(self) -> BorderParams:
+        problem, across = self.job.problem, self.lanes_are != "cells"
+        shares_cells = problem.group_channels > 1 and not across
+        channels = self.device.vector_registers // (2 * BorderParams.block) if shares_cells else 1
+        dtype = element(problem.dtype)
+        return BorderParams(dtype, dtype, self.lanes, across, channels)
 
     @property
     def across(self) -> bool:
-        return self.runs[0] > 1
+        return self.params.across
+
+    @property
+    def run(self) -> int:
+        problem = self.job.problem
+        return {"cells": 1, "groups": problem.groups, "images": problem.batch}[self.lanes_are]
+
+    def lane_pitch(self, name: str) -> int:
+        tensor = self.job.problem.tensor(name)
+        return tensor.channel_pitch if self.lanes_are == "groups" else tensor.batch_pitch
 
     @cached_property
     def units(self) -> int:
-        problem, run = self.job.problem, self.runs[0]
+        problem = self.job.problem
         # A run's last vector overlaps the one before, so one task must have both.
-        return problem.batch * problem.groups // run * max(run // self.lanes, 1)
+        return problem.batch * problem.groups // self.run * max(self.run // self.lanes, 1)
 
     @cached_property
     def ranges(self) -> int:
@@ -169,7 +157,7 @@ class Border:
         """The cycles of all tasks, and about the bytes of a worker's scratch."""
         problem, window, lanes = self.job.problem, self.window, self.lanes
         padded, depth, width = padded_size(window), problem.group_filters, problem.group_channels
-        per_vector = 1 if self.across else lanes
+        per_vector, channels = 1 if self.across else lanes, self.params.channels
         cycles, cells = 0.0, 0
         for axis, (size, low, length) in enumerate(zip(window.size, window.low, padded)):
             pads, stride = (low, length - low - size), window.stride[axis]
@@ -182,36 +170,49 @@ class Border:
             moved = self.ranges * depth * slices * prod(window.out) / window.out[axis]
             moved += width * min(sum(pads), size) * prod(window.size) / size
             cycles += moved * self._move_cycles(axis)
-            vectors = round_up(ceil_div(face, per_vector), 4)
-            cycles += width * (terms * vectors * _PRODUCT_CYCLES + sum(pads) * _FACE_CYCLES)
-            cells += 2 * (depth * slices + 1) * face
+            vectors = round_up(ceil_div(face, per_vector), BorderParams.block)
+            steps = ceil_div(width, channels) * terms * vectors
+            cycles += steps * (_LOAD_CYCLES + channels * _PRODUCT_CYCLES)
+            cycles += width * sum(pads) * _FACE_CYCLES
+            cells += 2 * (depth * slices + channels) * face
         count = problem.batch * problem.groups * per_vector / lanes
         return cycles * count, cells * lanes // per_vector * problem.dtype.itemsize
 
     def _move_cycles(self, axis: int) -> float:
         if self.across:
-            return _VECTOR_CYCLES
+            return _VECTOR_CYCLES if self.lane_pitch("x") == 1 else _GATHERED_CYCLES * self.lanes
         # Cells that are not neighbours each take a cache line.
         is_row = axis < 2 and self.job.problem.tensor("x").pitch[2] == 1
-        return _SCALAR_CYCLES * (0.5 if is_row else 2)
+        return _ROW_CELL_CYCLES if is_row else _LONE_CELL_CYCLES
 
     def pays(self) -> bool:
-        problem, window, (cycles, nbytes) = self.job.problem, self.window, self.costs
-        x, growth = problem.tensor("x"), prod(padded_size(window)) / prod(window.size)
-        rows = x.elements // (x.size[2] * x.pitch[2])
-        fold = x.elements * growth * _FOLD_ELEMENT_CYCLES + rows * _FOLD_ROW_CYCLES
-        fold += (growth - 1) * problem.flops / 2 / self.lanes * _FOLD_PRODUCT_CYCLES
-        return cycles < fold and nbytes <= SCRATCH_BYTES
+        cycles, nbytes = self.costs
+        limit = min(SCRATCH_BYTES, self.device.max_buffer // self.device.compute_units)
+        return cycles < self._rival_cycles() and nbytes <= limit
+
+    def _rival_cycles(self) -> float:
+        """What the job's own plans take beyond those of zero padding."""
+        problem, window, x = self.job.problem, self.window, self.job.problem.tensor("x")
+        ends = x.elements / x.size[2] * (window.low[2] + window.high[2])
+        ends *= x.pitch[2] < self.lanes
+        if not needs_fold(self.job):
+            # Short rows are staged for many channels at once.
+            return ends * _WRAP_CYCLES * (x.size[2] >= 2 * self.lanes)
+        growth = prod(padded_size(window)) / prod(window.size)
+        product = _DEPTHWISE_CYCLES if problem.group_channels == 1 else _DENSE_CYCLES
+        products = (growth - 1) * problem.flops / 2 / self.lanes
+        fold = x.elements * growth * _FOLD_ELEMENT_CYCLES + ends * _FOLD_END_CYCLES
+        return fold + products * product
 
     def plan(self) -> Plan:
         """Adds to "x"."""
         problem, dtype, arena = self.job.problem, self.job.problem.dtype, Arena()
-        params = BorderParams(element(dtype), element(dtype), self.lanes, self.across)
-        table: list[int] = []
-        copies, spill = copies_of(problem), params.block * self.lanes
-        faces = [self._face(axis, copies, table, arena, spill) for axis in range(3)]
+        params, spill = self.params, BorderParams.block * self.lanes
+        lister = FaceLister(problem, self.across, arena, spill)
+        faces = [lister.face(axis) for axis in range(3)]
         areas = [one.rows.padded * one.cells.padded for one in faces if one.slice_count]
-        sums = arena.take(max(areas, default=0) + spill)
+        sums_pitch = round_up(max(areas, default=0), spill)
+        sums = arena.take(params.channels * sums_pitch)
         weights = arena.take(problem.group_filters * self.window.tap_count * self.across)
         share = ceil_div(self.units, _TASKS_PER_CORE * self.device.compute_units)
         work = Work(
@@ -221,11 +222,14 @@ class Border:
             width=problem.group_channels,
             depth=problem.group_filters,
             groups=problem.groups,
-            run=self.runs[0],
-            runs_are_groups=self.runs[1],
+            run=self.run,
+            runs_are_groups=self.lanes_are == "groups",
+            x_lane_pitch=self.lane_pitch("x"),
+            y_lane_pitch=self.lane_pitch("y"),
             taps=self.window.tap_count,
             flip=problem.flip,
             sums=sums,
+            sums_pitch=sums_pitch,
             weights=weights,
             scratch=arena.size,
         )
@@ -245,67 +249,5 @@ class Border:
         records = [(*one.rows, *one.cells, *one[2:]) for one in faces]
         return worker_plan(
             "border", "conv/fold/border", params, arguments, estimate, self.device,
-            scratch=scratch, tables={"faces": records, "table": [*table, 0]},
+            scratch=scratch, tables={"faces": records, "table": [*lister.table, 0]},
         )  # fmt: skip
-
-    def _face(
-        self, axis: int, copies: list[Copies], table: list[int], arena: Arena, spill: int
-    ) -> Face:
-        """Adds its lists to `table`, and its slices to `arena`."""
-        problem, window = self.job.problem, self.window
-        # Where two pads meet, the later axis has the cell, and folds the earlier one's pads too.
-        rows, cells = (
-            self._face_axis(other, copies[other] if other < axis else None, table)
-            for other in range(3)
-            if other != axis
-        )
-        targets, outputs, taps = self._terms(axis, copies[axis])
-        slices, slots = np.unique(outputs, return_inverse=True)
-        first_slice = len(table)
-        table += (slices * problem.tensor("y").pitch[axis]).tolist()
-        first_target, x_pitch = len(table), problem.tensor("x").pitch[axis]
-        pairs = np.stack([slots, taps * self._tap_pitch(axis)], 1)
-        for target, first, count in zip(*np.unique(targets, return_index=True, return_counts=True)):
-            table += [target * x_pitch, count, *pairs[first : first + count].ravel().tolist()]
-        # The zeros that end one slice are those that the next one's taps reach back into.
-        pitch = rows.padded * cells.padded
-        lead = (rows.taps - 1) * rows.dilation * cells.padded + (cells.taps - 1) * cells.dilation
-        staged = arena.take(len(slices) and lead + len(slices) * problem.group_filters * pitch + spill)
-        return Face(
-            rows, cells, first_slice, len(slices), first_target, len(table), staged + lead, pitch
-        )
-
-    def _terms(self, axis: int, copies: Copies) -> tuple[NDArray[np.intp], ...]:
-        """For each tap of a window that lies in the pads: its cell, the window and the tap."""
-        window = self.window
-        shifts = np.arange(window.taps[axis]) * window.dilation[axis]
-        outputs, apart = np.divmod(copies.coordinates[:, None] - shifts, window.stride[axis])
-        copy, tap = np.nonzero((apart == 0) & (outputs >= 0) & (outputs < window.out[axis]))
-        return copies.cells[copy], outputs[copy, tap], tap
-
-    def _tap_pitch(self, axis: int) -> int:
-        """In the packed weights, or else in "w", where a flip runs it backwards."""
-        problem = self.job.problem
-        if self.across:
-            return prod(self.window.taps[axis + 1 :])
-        return problem.tensor("w").pitch[axis] * (-1 if problem.flip else 1)
-
-    def _face_axis(self, axis: int, folded: Copies | None, table: list[int]) -> FaceAxis:
-        problem, window, first = self.job.problem, self.window, len(table)
-        if folded:
-            moves = np.stack([folded.coordinates, folded.cells + window.low[axis]], 1)
-            table += moves.ravel().tolist()
-        return FaceAxis(
-            size=window.size[axis],
-            low=window.low[axis],
-            padded=padded_size(window)[axis],
-            out=window.out[axis],
-            stride=window.stride[axis],
-            taps=window.taps[axis],
-            dilation=window.dilation[axis],
-            x_pitch=problem.tensor("x").pitch[axis],
-            y_pitch=problem.tensor("y").pitch[axis],
-            tap_pitch=self._tap_pitch(axis),
-            moves=first,
-            moves_end=len(table),
-        )

@@ -11,7 +11,7 @@ from clconv.families.conv.job import ConvProblem
 
 
 class Copies(NamedTuple):
-    """An axis's coordinates in the pads, counted from the low pad's start, sorted by their cells."""
+    """An axis's coordinates in the pads, from the low pad's start on, sorted by their cells."""
 
     coordinates: NDArray[np.intp]
     cells: NDArray[np.intp]

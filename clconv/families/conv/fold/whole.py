@@ -79,7 +79,8 @@ def _rims(problem: ConvProblem, padded: Tensor) -> tuple[Rims, NDArray[np.intp]]
         half = np.searchsorted(copies.cells, size // 2)
         lead = int(copies.cells[half - 1]) + 1 if half else 0
         tail = int(copies.cells[half]) if half < len(copies.cells) else size
-        starts = np.searchsorted(copies.cells, np.r_[:lead, tail : size + 1])
+        rim = np.concatenate([np.arange(lead), np.arange(tail, size + 1)])
+        starts = np.searchsorted(copies.cells, rim)
         rims.append(Rim(size, length, low, lead, tail, start))
         parts += (start + len(starts) + starts, copies.coordinates)
         start += len(starts) + len(copies.coordinates)

@@ -4,7 +4,7 @@
  * extent, with zeros between strides and at the end of each row and slice, so that a tap is one offset
  * and the whole face one run of vectors. One task owns some channels of some images.
  */
-<%! from clconv.families.conv.fold.border import Face, FaceAxis %>\
+<%! from clconv.families.conv.fold.faces import Face, FaceAxis %>\
 <%namespace name="worker" file="/vector/lib/worker.mako"/>\
 ${worker.declare(p)}
 ${worker.declare_record(FaceAxis)}
@@ -19,13 +19,21 @@ typedef GLOBAL_MEM const index_t *Table;
 #define CELL_AT(pointer) (*(pointer))
 % endif
 #define BLOCK ${p.block}
+#define CHANNELS ${p.channels}
 
-/* Copies a slice of y to its place among the zeros. */
-INLINE void stage(GLOBAL_MEM real *to, GLOBAL_MEM const real *from, const Face *face)
+INLINE vec gather(GLOBAL_MEM const real *from, const index_t pitch)
+{
+  return (vec)(${", ".join(f"from[{lane} * pitch]" for lane in range(p.lanes))});
+}
+
+/* Copies a slice of y to its place among the zeros. A cell's lanes are `lane_pitch` apart in y. */
+INLINE void stage(GLOBAL_MEM real *to, GLOBAL_MEM const real *from, const index_t lane_pitch, const Face *face)
 {
   const index_t count = face->cells.out, step = face->cells.stride * CELL, pitch = face->cells.y_pitch;
   ROLLED for (index_t row = 0; row < face->rows.out; row++) {
-    if (CELL == 1 && step == 1 && pitch == 1 && count >= LANES) {
+    if (CELL > 1 && lane_pitch > 1) {
+      ROLLED for (index_t i = 0; i < count; i++) VEC_AT(to + i * step) = gather(from + i * pitch, lane_pitch);
+    } else if (CELL == 1 && step == 1 && pitch == 1 && count >= LANES) {
       ROLLED for (index_t next = 0; next < count; next += LANES) {
         const index_t i = MIN(next, count - LANES);
         VEC_AT(to + i) = VEC_AT(from + i);
@@ -38,14 +46,18 @@ INLINE void stage(GLOBAL_MEM real *to, GLOBAL_MEM const real *from, const Face *
   }
 }
 
-/* The gradient, on the face's padded extent, of the copies of one slice of x. */
-INLINE void multiply(GLOBAL_MEM real *sums, GLOBAL_MEM const real *staged, GLOBAL_MEM const real *weights,
-    Table pairs, const index_t count, const index_t depth, const index_t depth_pitch, const Face *face)
+/* The gradient, on the face's padded extent, of the copies of one slice of x. The weights of its
+ * CHANNELS channels are at `channels`, and their sums `sums_pitch` apart. */
+INLINE void multiply(GLOBAL_MEM real *sums, const index_t sums_pitch, GLOBAL_MEM const real *staged,
+    GLOBAL_MEM const real *weights, const index_t *channels, Table pairs, const index_t count, const index_t depth,
+    const index_t depth_pitch, const Face *face)
 {
   const FaceAxis rows = face->rows, cells = face->cells;
   const index_t length = face->slice_pitch * CELL;
   ROLLED for (index_t at = 0; at < length; at += BLOCK * LANES) {
-    vec ${", ".join(f"sum{i} = 0" for i in range(p.block))};
+% for c in range(p.channels):
+    vec ${", ".join(f"sum{c}_{i} = 0" for i in range(p.block))};
+% endfor
     ROLLED for (index_t pair = 0; pair < count; pair++)
     ROLLED for (index_t row = 0; row < rows.taps; row++)
     ROLLED for (index_t tap = 0; tap < (depth == 1 ? 1 : cells.taps); tap++) {
@@ -57,22 +69,27 @@ INLINE void multiply(GLOBAL_MEM real *sums, GLOBAL_MEM const real *staged, GLOBA
       const index_t source_step = depth == 1 ? -cells.dilation * CELL : length;
       const index_t weight_step = (depth == 1 ? cells.tap_pitch : depth_pitch) * CELL;
       ROLLED for (index_t left = depth == 1 ? cells.taps : depth; left > 0; left--) {
-        const vec factor = CELL_AT(weight);
+% for c in range(p.channels):
+        const vec factor${c} = CELL_AT(weight + channels[${c}]);
 % for i in range(p.block):
-        sum${i} += factor * VEC_AT(source + ${i} * LANES);
+        sum${c}_${i} += factor${c} * VEC_AT(source + ${i} * LANES);
+% endfor
 % endfor
         source += source_step;
         weight += weight_step;
       }
     }
+% for c in range(p.channels):
 % for i in range(p.block):
-    VEC_AT(sums + at + ${i} * LANES) = sum${i};
+    VEC_AT(sums + ${c} * sums_pitch + at + ${i} * LANES) = sum${c}_${i};
+% endfor
 % endfor
   }
 }
 
 /* Folds the sums' own pads, where this face has them, and adds the rest to the lanes from `skipped` on. */
-INLINE void add(GLOBAL_MEM real *to, GLOBAL_MEM real *sums, Table table, const Face *face, const index_t skipped)
+INLINE void add(GLOBAL_MEM real *to, const index_t lane_pitch, GLOBAL_MEM real *sums, Table table, const Face *face,
+    const index_t skipped)
 {
   const FaceAxis rows = face->rows, cells = face->cells;
   const index_t pitch = cells.padded * CELL;
@@ -86,6 +103,12 @@ INLINE void add(GLOBAL_MEM real *to, GLOBAL_MEM real *sums, Table table, const F
   sums += cells.low * CELL;
   ROLLED for (index_t row = 0; row < rows.size; row++, to += rows.x_pitch, sums += pitch) {
 % if p.across:
+    if (lane_pitch > 1) {
+      ROLLED for (index_t lane = skipped; lane < LANES; lane++)
+        UNROLL_TWICE for (index_t i = 0; i < cells.size; i++)
+          to[lane * lane_pitch + i * cells.x_pitch] += sums[i * LANES + lane];
+      continue;
+    }
     UNROLL_TWICE for (index_t i = 0; i < cells.size; i++)
       VEC_AT(to + i * cells.x_pitch) += LANE_INDEX >= SPREAD(skipped) ? VEC_AT(sums + i * LANES) : (vec)(0);
 % else:
@@ -107,10 +130,12 @@ OUT_OF_LINE void unit(GLOBAL_MEM real *x, GLOBAL_MEM const real *y, GLOBAL_MEM c
     GLOBAL_MEM real *to = scratch + face.staged * CELL;
     ROLLED for (index_t slice = 0; slice < face.slice_count; slice++)
       ROLLED for (index_t f = 0; f < work->depth; f++, to += face.slice_pitch * CELL)
-        stage(to, y + f * y_pitch + table[face.slices + slice], &face);
+        stage(to, y + f * y_pitch + table[face.slices + slice], work->y_lane_pitch, &face);
   }
   const index_t tap_pitch = filters->pitch[2];
-  for (index_t c = first; c < last; c++) {
+  for (index_t c = first; c < last; c += CHANNELS) {
+    index_t channels[CHANNELS];
+    for (int i = 0; i < CHANNELS; i++) channels[i] = MIN(i, last - 1 - c) * filters->channel_pitch;
     GLOBAL_MEM const real *weights = w + c * filters->channel_pitch + work->flip * (work->taps - 1) * tap_pitch;
 % if p.across:
     GLOBAL_MEM real *packed = scratch + work->weights * CELL;
@@ -118,8 +143,7 @@ OUT_OF_LINE void unit(GLOBAL_MEM real *x, GLOBAL_MEM const real *y, GLOBAL_MEM c
     ROLLED for (index_t f = 0; f < work->depth; f++)
       ROLLED for (index_t tap = 0; tap < work->taps; tap++) {
         GLOBAL_MEM const real *weight = weights + f * filters->batch_pitch + (work->flip ? -tap : tap) * tap_pitch;
-        VEC_AT(packed + (f * work->taps + tap) * LANES) =
-            (vec)(${", ".join(f"weight[{lane} * lane_pitch]" for lane in range(p.lanes))});
+        VEC_AT(packed + (f * work->taps + tap) * LANES) = gather(weight, lane_pitch);
       }
     weights = packed;
 % else:
@@ -128,8 +152,11 @@ OUT_OF_LINE void unit(GLOBAL_MEM real *x, GLOBAL_MEM const real *y, GLOBAL_MEM c
     for (int axis = 0; axis < 3; axis++) {
       const Face face = faces[axis];
       for (Table target = table + face.targets; target < table + face.targets_end; target += 2 + 2 * target[1]) {
-        multiply(sums, scratch + face.staged * CELL, weights, target + 2, target[1], work->depth, depth_pitch, &face);
-        add(x + c * x_pitch + target[0], sums, table, &face, skipped);
+        multiply(sums, work->sums_pitch, scratch + face.staged * CELL, weights, channels, target + 2, target[1],
+            work->depth, depth_pitch, &face);
+        ROLLED for (index_t i = 0; i < MIN(CHANNELS, last - c); i++)
+          add(x + (c + i) * x_pitch + target[0], work->x_lane_pitch, sums + i * work->sums_pitch, table, &face,
+              skipped);
       }
     }
   }
