@@ -1,4 +1,4 @@
-"""One row of the convolution benchmark: NumPy in and out, beside PyTorch on the CPU."""
+"""One row of the convolution benchmark: NumPy in and out, beside PyTorch and OpenVINO."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -9,6 +9,8 @@ import clconv
 from clconv.arrays.context import GpuContext
 from clconv.bench.layer_calls import our_call, torch_call
 from clconv.bench.layers import Layer
+from clconv.bench.limits import Limits
+from clconv.bench.openvino_peer import SPIN_SECONDS, forward_call
 from clconv.bench.timing import alternate
 from clconv.core.case import relative_error
 from clconv.core.interchange import as_numpy, as_tensor
@@ -41,8 +43,11 @@ def _peer_call(
 
 
 def conv_row(
-    layer: Layer, job: ConvJob, context: GpuContext, torch: Any, seconds: float
-) -> dict[str, Any]:
+    layer: Layer, job: ConvJob, context: GpuContext, torch: Any, seconds: float,
+    openvino: Any = None, limits: Limits | None = None,
+) -> dict[str, Any]:  # fmt: skip
+    """A peer that is None is left out. `openvino` serves forward passes, and takes float32."""
+    limit = (limits or Limits(context)).of(job)
     arrays, problem = random_inputs(job), job.problem
     calls = {"clconv": our_call(layer, job, arrays, context)}
     with clconv.profile() as runs:
@@ -50,12 +55,15 @@ def conv_row(
     error = sampled_error(job, arrays, result, 100)
     tolerance = context.device.tolerance(problem.dtype)
     right = error <= tolerance
+    if openvino is not None and job.kind == "forward":
+        calls["openvino"] = forward_call(openvino, problem, arrays["x"], arrays["w"])
+        right &= relative_error(result, calls["openvino"]()) <= 10 * tolerance
     if torch is not None:
         calls["torch"] = _peer_call(torch, layer, job, arrays)
         # PyTorch's own rounding in a long weight gradient can pass our tolerance.
         right &= relative_error(result, as_numpy(calls["torch"]())) <= 10 * tolerance
     del result
-    times = alternate(calls, seconds)
+    times = alternate(calls, seconds, spins={"openvino": SPIN_SECONDS})
     return {
         "name": layer.name,
         "rank": len(layer.size),
@@ -64,8 +72,15 @@ def conv_row(
         "plan": runs[0].plan,
         "seconds": times["clconv"],
         "gflops": problem.flops / times["clconv"] / 1e9,
+        "peak_gflops": limit.flops_per_second / 1e9,
+        "limit_gb_per_s": limit.bytes_per_second / 1e9,
+        "limit_seconds": limit.seconds,
+        "share": limit.seconds / times["clconv"],
+        "bound": limit.bound,
         "peer_seconds": times.get("torch"),
         "ratio": times["torch"] / times["clconv"] if torch is not None else None,
+        "openvino_seconds": times.get("openvino"),
+        "openvino_ratio": times["openvino"] / times["clconv"] if "openvino" in times else None,
         "error": error,
         "right": bool(right),
     }

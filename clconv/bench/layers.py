@@ -19,6 +19,8 @@ from clconv.families.conv.job import PASSES, ConvJob, conv_job, conv_options, co
 from clconv.families.registry import named_passes
 
 BUILT_IN = Path(__file__).with_name("layers.json")
+#: Odd sizes, strides, deep layers on few cells, and large depthwise windows.
+HARD = Path(__file__).with_name("hard_layers.json")
 _REQUIRED = ("name", "channels", "filters", "size", "window")
 _DEFAULTS = {"batch": 1, "stride": 1, "padding": 0, "dilation": 1, "groups": 1}
 _EXAMPLE = '{"name": "top", "channels": 8, "filters": 8, "size": [64, 64], "window": 3}'

@@ -1,6 +1,5 @@
 """Whole networks beside OpenVINO and ONNX Runtime. PyTorch and MONAI make them."""
 
-import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -14,6 +13,7 @@ import numpy as np
 from tqdm import tqdm
 
 from clconv.arrays.context import GpuContext
+from clconv.bench.openvino_peer import compiled, load_openvino
 from clconv.bench.others import Row
 from clconv.bench.timing import alternate, load_torch
 from clconv.core.case import relative_error
@@ -53,11 +53,7 @@ def networks() -> dict[str, tuple[Callable[[], Any], Shape]]:
 
 
 def openvino_call(path: Path) -> Callable[[Any], Any]:
-    # Otherwise importing OpenVINO reports to its makers.
-    sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
-    import openvino
-
-    model = openvino.Core().compile_model(path, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    model = compiled(load_openvino(), path)
     return lambda x: model(x)[0]
 
 

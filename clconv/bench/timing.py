@@ -21,11 +21,13 @@ def load_torch() -> Any:
 
 
 def alternate(
-    calls: Mapping[str, Callable[[], object]], seconds: float, pause: float = 0.0, runs: int = 5
-) -> dict[str, float]:
+    calls: Mapping[str, Callable[[], object]], seconds: float, pause: float = 0.0, runs: int = 5,
+    spins: Mapping[str, float] | None = None,
+) -> dict[str, float]:  # fmt: skip
     """Each call's median seconds. They take turns, so that all meet the same noise.
 
     There are `runs` turns, and more while `seconds` last. Each call is preceded by `pause`.
+    `spins` has the seconds for which a call's threads stay busy after it; those are waited out.
     """
     times: dict[str, list[float]] = {name: [] for name in calls}
     deadline = time.perf_counter() + seconds
@@ -37,5 +39,9 @@ def alternate(
                 time.sleep(pause)
             start = time.perf_counter()
             call()
-            times[name].append(time.perf_counter() - start)
+            end = time.perf_counter()
+            times[name].append(end - start)
+            # Awake, since a core that has slept would start the next call slowly.
+            while time.perf_counter() < end + (spins or {}).get(name, 0.0):
+                pass
     return {name: median(values) for name, values in times.items()}

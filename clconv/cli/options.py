@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from clconv.arrays.context import GpuContext, init
-from clconv.bench.layers import BUILT_IN, Layer, load_layers
+from clconv.bench.layers import BUILT_IN, HARD, Layer, load_layers
 from clconv.core.device import Device
 from clconv.core.elements import FLOAT_NAMES
 from clconv.core.layout import LAYOUTS
@@ -24,10 +24,19 @@ def open_context(args: argparse.Namespace) -> GpuContext:
     return init(args.device, like=args.like)
 
 
+def _layer_file(name: str) -> Path:
+    return HARD if name == HARD.name and not Path(name).exists() else Path(name)
+
+
 def add_layer_flags(parser: argparse.ArgumentParser, passes: Iterable[str] = PASSES) -> None:
     add = parser.add_argument
     add("--layers", nargs="+", default=[], metavar="NAME", help="only layers named like these")
-    add("--file", type=Path, default=BUILT_IN, help="a JSON list of your own layers")
+    add(
+        "--file",
+        type=_layer_file,
+        default=BUILT_IN,
+        help=f"a JSON list of your own layers, or the built-in {HARD.name}",
+    )
     add("--passes", nargs="+", choices=list(passes), default=list(PASSES))
     add("--layouts", nargs="+", choices=LAYOUTS, default=["channels_first", "channels_last"])
     add("--dtype", choices=FLOAT_NAMES, default="float32")
