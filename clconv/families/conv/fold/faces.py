@@ -1,10 +1,10 @@
 """The tables of conv/fold/border.mako: what each axis's pads read, and where that is added."""
 
+from collections.abc import Iterator
 from math import prod
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from clconv.families.conv.correlation import padded_size
 from clconv.families.conv.fold.copies import Copies, copies_of
@@ -53,7 +53,8 @@ class FaceLister:
     def __init__(self, problem: ConvProblem, across: bool, arena: Arena, spill: int) -> None:
         self._problem, self._window = problem, problem.window.as_3d()
         self._across, self._arena, self._spill = across, arena, spill
-        self._copies = copies_of(problem)
+        self._copies, self._padded = copies_of(problem), padded_size(self._window)
+        self._x, self._y, self._w = map(problem.tensor, "xyw")
         self.table: list[int] = []
 
     def face(self, axis: int) -> Face:
@@ -65,55 +66,57 @@ class FaceLister:
             for other in range(3)
             if other != axis
         )
-        targets, outputs, taps = self._terms(axis, copies[axis])
-        slices, slots = np.unique(outputs, return_inverse=True)
+        slots: dict[int, int] = {}
+        targets: dict[int, list[int]] = {}
+        tap_pitch = self._tap_pitch(axis)
+        for cell, output, tap in self._terms(axis):
+            slot = slots.setdefault(output, len(slots))
+            targets.setdefault(cell, []).extend((slot, tap * tap_pitch))
         first_slice = len(table)
-        table += (slices * problem.tensor("y").pitch[axis]).tolist()
-        first_target, x_pitch = len(table), problem.tensor("x").pitch[axis]
-        pairs = np.stack([slots, taps * self._tap_pitch(axis)], 1)
-        for target, first, count in zip(*np.unique(targets, return_index=True, return_counts=True)):
-            table += [target * x_pitch, count, *pairs[first : first + count].ravel().tolist()]
+        table += (output * self._y.pitch[axis] for output in slots)
+        first_target = len(table)
+        for cell, pairs in targets.items():
+            table += (cell * self._x.pitch[axis], len(pairs) // 2, *pairs)
         # The zeros that end one slice are those that the next one's taps reach back into.
         pitch = rows.padded * cells.padded
         lead = (rows.taps - 1) * rows.dilation * cells.padded + (cells.taps - 1) * cells.dilation
         staged = self._arena.take(
-            len(slices) and lead + len(slices) * problem.group_filters * pitch + self._spill
+            len(slots) and lead + len(slots) * problem.group_filters * pitch + self._spill
         )
         return Face(
-            rows, cells, first_slice, len(slices), first_target, len(table), staged + lead, pitch
+            rows, cells, first_slice, len(slots), first_target, len(table), staged + lead, pitch
         )
 
-    def _terms(self, axis: int, copies: Copies) -> tuple[NDArray[np.intp], ...]:
+    def _terms(self, axis: int) -> Iterator[tuple[int, int, int]]:
         """For each tap of a window that lies in the pads: its cell, the window and the tap."""
-        window = self._window
+        window, copies = self._window, self._copies[axis]
         shifts = np.arange(window.taps[axis]) * window.dilation[axis]
         outputs, apart = np.divmod(copies.coordinates[:, None] - shifts, window.stride[axis])
         copy, tap = np.nonzero((apart == 0) & (outputs >= 0) & (outputs < window.out[axis]))
-        return copies.cells[copy], outputs[copy, tap], tap
+        return zip(copies.cells[copy].tolist(), outputs[copy, tap].tolist(), tap.tolist())
 
     def _tap_pitch(self, axis: int) -> int:
         """In the packed weights, or else in "w", where a flip runs it backwards."""
         problem = self._problem
         if self._across:
             return prod(self._window.taps[axis + 1 :])
-        return problem.tensor("w").pitch[axis] * (-1 if problem.flip else 1)
+        return self._w.pitch[axis] * (-1 if problem.flip else 1)
 
     def _face_axis(self, axis: int, folded: Copies | None) -> FaceAxis:
-        problem, window, table = self._problem, self._window, self.table
-        first = len(table)
+        window, table, first = self._window, self.table, len(self.table)
         if folded:
-            moves = np.stack([folded.coordinates, folded.cells + window.low[axis]], 1)
-            table += moves.ravel().tolist()
+            for coordinate, cell in zip(folded.coordinates.tolist(), folded.cells.tolist()):
+                table += (coordinate, cell + window.low[axis])
         return FaceAxis(
             size=window.size[axis],
             low=window.low[axis],
-            padded=padded_size(window)[axis],
+            padded=self._padded[axis],
             out=window.out[axis],
             stride=window.stride[axis],
             taps=window.taps[axis],
             dilation=window.dilation[axis],
-            x_pitch=problem.tensor("x").pitch[axis],
-            y_pitch=problem.tensor("y").pitch[axis],
+            x_pitch=self._x.pitch[axis],
+            y_pitch=self._y.pitch[axis],
             tap_pitch=self._tap_pitch(axis),
             moves=first,
             moves_end=len(table),

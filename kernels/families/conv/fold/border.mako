@@ -21,9 +21,11 @@ typedef GLOBAL_MEM const index_t *Table;
 #define BLOCK ${p.block}
 #define CHANNELS ${p.channels}
 
-INLINE vec gather(GLOBAL_MEM const real *from, const index_t pitch)
+INLINE void gather(GLOBAL_MEM real *to, GLOBAL_MEM const real *from, const index_t pitch)
 {
-  return (vec)(${", ".join(f"from[{lane} * pitch]" for lane in range(p.lanes))});
+% for lane in range(p.lanes):
+  to[${lane}] = from[${lane} * pitch];
+% endfor
 }
 
 /* Copies a slice of y to its place among the zeros. A cell's lanes are `lane_pitch` apart in y. */
@@ -32,7 +34,7 @@ INLINE void stage(GLOBAL_MEM real *to, GLOBAL_MEM const real *from, const index_
   const index_t count = face->cells.out, step = face->cells.stride * CELL, pitch = face->cells.y_pitch;
   ROLLED for (index_t row = 0; row < face->rows.out; row++) {
     if (CELL > 1 && lane_pitch > 1) {
-      ROLLED for (index_t i = 0; i < count; i++) VEC_AT(to + i * step) = gather(from + i * pitch, lane_pitch);
+      ROLLED for (index_t i = 0; i < count; i++) gather(to + i * step, from + i * pitch, lane_pitch);
     } else if (CELL == 1 && step == 1 && pitch == 1 && count >= LANES) {
       ROLLED for (index_t next = 0; next < count; next += LANES) {
         const index_t i = MIN(next, count - LANES);
@@ -143,7 +145,7 @@ OUT_OF_LINE void unit(GLOBAL_MEM real *x, GLOBAL_MEM const real *y, GLOBAL_MEM c
     ROLLED for (index_t f = 0; f < work->depth; f++)
       ROLLED for (index_t tap = 0; tap < work->taps; tap++) {
         GLOBAL_MEM const real *weight = weights + f * filters->batch_pitch + (work->flip ? -tap : tap) * tap_pitch;
-        VEC_AT(packed + (f * work->taps + tap) * LANES) = gather(weight, lane_pitch);
+        gather(packed + (f * work->taps + tap) * LANES, weight, lane_pitch);
       }
     weights = packed;
 % else:
