@@ -24,6 +24,7 @@ from clconv.schedules.vector.workers import Arena, Boxes, Vectors
 FETCH_BYTES = 256
 #: The most cells by which a row's last tile passes its end.
 OVERSHOOT = 6
+FE=1
 #: The share of a core's own cache for the two images of a visit. A window of more than
 #: `_LIGHT_TAPS` hides more of the wait and has a wider rim, so it takes up to `_MOST_SHARE`.
 _VISIT_SHARE, _LIGHT_TAPS, _MOST_SHARE = 0.25, 64, 1.0
@@ -241,7 +242,7 @@ class DepthwiseBoxes:
             chunk_planes=chunk[0],
             chunk_rows=chunk[1],
             widest=widest,
-            fetches=0 if is_cached else int(nbytes / FETCH_BYTES / turns + 0.8) or 1,
+            fetches=not is_cached and FE,
             list_length=sum(self._most_fetches(*image) for image in images),
         )
 

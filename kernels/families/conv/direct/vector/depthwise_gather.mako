@@ -144,9 +144,9 @@ ${k.body_head}
   <%boxes:each_visit source="source" target="target">
       GLOBAL_MEM real *start = staged + regions.weights + block * (tour.taps + 1) * LANES, *weights = start + LANES;
       if (packed_channel != visit.channels.begin) {
-        read_cells(weights, tap_slots, w + c * tour.taps, tour.taps, 1, tour.taps);
+        read_cells(weights, tap_slots, w + c * tour.taps, tour.taps, 1, tour.taps, &fetches);
         VEC_AT(start) = 0;
-        if (finish.bias) read_cells(start, target_slots, bias + c, 1, 1, 1);
+        if (finish.bias) read_cells(start, target_slots, bias + c, 1, 1, 1, &fetches);
         if (c + LANES == visit.channels.end) packed_channel = visit.channels.begin;
       }
       ROLLED for (index_t u = visit.u[0].begin; u < visit.u[0].end; u++)
@@ -157,7 +157,7 @@ ${k.body_head}
         const index_t at = visit.target.at + plane * to.pitch[0] + c * to.channel_pitch;
 % if k.takes("residual"):
         GLOBAL_MEM real *added = staged + regions.residual;
-        read_plane(added, target_slots, &tour.target, residual + at, &to, &visit.target);
+        read_plane(added, target_slots, &tour.target, residual + at, &to, &visit.target, &fetches);
 % endif
         if (${"true" if k.formula or k.takes("residual") else "finish.activation"}) {
           ROLLED for (index_t row = 0; row < visit.target.count[1]; row++)
@@ -168,7 +168,7 @@ ${k.body_head}
             VEC_AT(sums + slot) = sum;
           }
         }
-        write_plane(sums, target_slots, &tour.target, target + at, &to, &visit.target);
+        write_plane(sums, target_slots, &tour.target, target + at, &to, &visit.target, &fetches);
       }
   </%boxes:each_visit>
 }

@@ -81,7 +81,7 @@ ${k.body_head}
       if (visit.box == visit.boxes.begin) zero(sums, tour.taps * LANES);
       ROLLED for (index_t u = visit.u[0].begin; u < visit.u[0].end; u++) {
         read_plane(plane, target_slots, &tour.target,
-            y + visit.target.at + (u - visit.u[0].begin) * to.pitch[0] + c * to.channel_pitch, &to, &visit.target);
+            y + visit.target.at + (u - visit.u[0].begin) * to.pitch[0] + c * to.channel_pitch, &to, &visit.target, &fetches);
         const index_t front = u * deep.source_step + taps[0].shift;
         const Span met = inside(all, front, deep.shift_step, from.size[0]);
         ROLLED for (index_t row = visit.u[1].begin; row < visit.u[1].end; row += tour.chunk_rows)
@@ -94,7 +94,7 @@ ${k.body_head}
       }
       if (visit.box == visit.boxes.end - 1) {
         ROLLED for (index_t tap = 0; tap < tour.taps; tap++) VEC_AT(sums + tap * LANES) *= scale;
-        write_cells(sums, tap_slots, parts + (visit.part * to.channels + c) * tour.taps, tour.taps, 1, tour.taps);
+        write_cells(sums, tap_slots, parts + (visit.part * to.channels + c) * tour.taps, tour.taps, 1, tour.taps, &fetches);
       }
   </%boxes:each_visit>
 }

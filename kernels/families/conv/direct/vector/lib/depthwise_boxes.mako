@@ -17,14 +17,24 @@
 %>\
 OUT_OF_LINE void ${"write" if writes else "read"}_cells(GLOBAL_MEM real *restrict staged, Slots slots,
     GLOBAL_MEM ${const}${c_type(dtype)} *restrict cells, const index_t count, const index_t cell_pitch,
-    const index_t channel_pitch)
+    const index_t channel_pitch, Fetches *waiting)
 {
+  Fetches fetches = *waiting;
   if (channel_pitch == 1) {
-    UNROLL_TWICE for (index_t i = 0; i < count; i++) ${move("cells + i * cell_pitch", "VEC_AT(staged + slots[i])")};
+    index_t i = 0;
+    ROLLED for (; i + 8 <= count; i += 8) {
+      fetch(&fetches);
+% for i in range(8):
+      ${move("cells", f"VEC_AT(staged + slots[i + {i}])")};
+      cells += cell_pitch;
+% endfor
+    }
+    ROLLED for (; i < count; i++, cells += cell_pitch) ${move("cells", "VEC_AT(staged + slots[i])")};
   } else if (count >= LANES) {
     ROLLED for (index_t next = 0; next < count; next += LANES) {
       const index_t i = MIN(next, count - LANES);
       GLOBAL_MEM ${const}${c_type(dtype)} *line = cells + i;
+      fetch(&fetches);
       vec swap, ${", ".join(f"v{i}" for i in range(lanes))};
 % if writes:
 % for i in range(lanes):
@@ -37,6 +47,7 @@ ${copy.transpose(lanes)}\
       line += channel_pitch;
       OWN_REGISTER(line);
 % endfor
+      fetch(&fetches);
 % if not writes:
 ${copy.transpose(lanes)}\
 % for i in range(lanes):
@@ -53,16 +64,17 @@ ${copy.transpose(lanes)}\
         staged[slots[i] + c] = ${storage.load(dtype, "cells", "c * channel_pitch + i")};
 % endif
   }
+  waiting->next = fetches.next;
 }
 
 /* The same for one plane of a region. */
 INLINE void ${"write" if writes else "read"}_plane(GLOBAL_MEM real *staged, Slots slots, const Rows *rows,
-    GLOBAL_MEM ${const}${c_type(dtype)} *cells, const Tensor *tensor, const Region *region)
+    GLOBAL_MEM ${const}${c_type(dtype)} *cells, const Tensor *tensor, const Region *region, Fetches *fetches)
 {
   const index_t together = rows->joined ? region->count[1] : 1;
   ROLLED for (index_t row = 0; row < region->count[1]; row += together)
     ${"write" if writes else "read"}_cells(staged + row * rows->pitch, slots, cells + row * tensor->pitch[1],
-        together * region->count[2], tensor->pitch[2], tensor->channel_pitch);
+        together * region->count[2], tensor->pitch[2], tensor->channel_pitch, fetches);
 }
 </%def>
 
@@ -82,8 +94,20 @@ typedef struct {
   Span boxes, channels, u[3];
   Region source, target;
 } Visit;
-/* The addresses that are yet to be fetched, and how many go with each row of a window. */
-typedef struct { GLOBAL_MEM index_t *next, *end; index_t each; } Fetches;
+/* The addresses that are yet to be fetched. */
+typedef struct { GLOBAL_MEM index_t *next, *end; } Fetches;
+
+/* Called at an even pace through a visit, so that its work hides the next one's wait for memory. */
+INLINE void fetch(Fetches *fetches)
+{
+#if defined(__x86_64__) || defined(__aarch64__)
+  if (fetches->next >= fetches->end) return;
+  const size_t address = *fetches->next++;
+% for byte in range(0, FETCH_BYTES, 64):
+  __builtin_prefetch((const void *)(address + ${byte}), 0, 2);
+% endfor
+#endif
+}
 
 ${declare_move(p.dtype, p.lanes, False)}
 ${declare_move(p.target_dtype, p.lanes, True)}
@@ -163,21 +187,6 @@ OUT_OF_LINE void list_fetches(Fetches *fetches, const index_t array, const index
   fetches->end = end;
 }
 
-/* Called among the products, so that they hide the wait for memory. */
-INLINE void fetch(Fetches *fetches)
-{
-#if defined(__x86_64__) || defined(__aarch64__)
-  if (fetches->next >= fetches->end) return;
-  GLOBAL_MEM index_t *stop = MIN(fetches->next + fetches->each, fetches->end);
-  ROLLED do {
-    const size_t address = *fetches->next++;
-% for byte in range(0, FETCH_BYTES, 64):
-    __builtin_prefetch((const void *)(address + ${byte}), 0, 2);
-% endfor
-  } while (fetches->next < stop);
-#endif
-}
-
 /* The slot, in a staged row, of the image's cell zero. */
 INLINE index_t row_origin(const Visit *visit, const Tour *tour)
 {
@@ -187,7 +196,7 @@ INLINE index_t row_origin(const Visit *visit, const Tour *tour)
 /* Stages a block of the source. Rows that are only padding are left out; the others have zeros at
  * their ends, which last for as long as `cleared` names the box's place along the row. */
 OUT_OF_LINE void stage(GLOBAL_MEM real *staged, Slots slots, GLOBAL_MEM const ${c_type(p.dtype)} *source,
-    const Tensor *from, const Visit *visit, const Tour *tour, index_t *cleared)
+    const Tensor *from, const Visit *visit, const Tour *tour, index_t *cleared, Fetches *fetches)
 {
   const Region *region = &visit->source;
   const index_t pitch = tour->source.pitch;
@@ -202,7 +211,7 @@ OUT_OF_LINE void stage(GLOBAL_MEM real *staged, Slots slots, GLOBAL_MEM const ${
   }
   ROLLED for (index_t plane = 0; plane < region->count[0]; plane++)
     read_plane(staged + plane * tour->plane_pitch + low, slots, &tour->source,
-        source + region->at + plane * from->pitch[0], from, region);
+        source + region->at + plane * from->pitch[0], from, region, fetches);
 }
 </%def>
 
@@ -211,7 +220,7 @@ OUT_OF_LINE void stage(GLOBAL_MEM real *staged, Slots slots, GLOBAL_MEM const ${
 Visit visit = {0}, next;
   index_t cleared = -1;
   for (advance(&visit, ticket, tasks, workers, &tour, &boxes, &from, &to); visit.task >= 0; visit = next) {
-    Fetches fetches = {lists + worker * tour.list_length, lists + worker * tour.list_length, tour.fetches};
+    Fetches fetches = {lists + worker * tour.list_length, lists + worker * tour.list_length};
     /* To draw early from only a few tasks would leave other cores idle. */
     const bool looks_ahead = visit.box + 1 < visit.boxes.end || visit.task + 2 * workers <= tasks;
     next = visit;
@@ -223,7 +232,7 @@ Visit visit = {0}, next;
     /* The last block overlaps the one before. */
     for (index_t block = 0; visit.channels.begin + block * LANES < visit.channels.end; block++) {
       const index_t c = MIN(visit.channels.begin + block * LANES, visit.channels.end - LANES);
-      stage(staged, source_slots, ${source} + c * from.channel_pitch, &from, &visit, &tour, &cleared);\
+      stage(staged, source_slots, ${source} + c * from.channel_pitch, &from, &visit, &tour, &cleared, &fetches);\
 ${capture(caller.body).rstrip()}
     }
     if (!looks_ahead) advance(&next, ticket, tasks, workers, &tour, &boxes, &from, &to);
