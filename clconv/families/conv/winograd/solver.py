@@ -17,8 +17,6 @@ from clconv.families.conv.winograd.vector import candidates as vector
 
 def why_not(job: ConvJob, device: Device) -> str | None:
     window = job.problem.window
-    if device.schedule == "vector" and max(window.stride) > 1:
-        return f"it needs stride 1, got {window.stride}"
     return why_not_window(window.taps, window.stride, window.dilation, job.problem.dtype)
 
 
