@@ -72,6 +72,9 @@ GATHER_REREAD_SHARE = 0.5
 #: Packing filters: for each step of a panel, and each weight.
 PACK_STEP_CYCLES = 6.0
 PACK_WEIGHT_CYCLES = 1.5
+#: With the filters read in place: a step's wait for them, and the end of a register tile.
+FEW_CELLS_SLOWDOWN = 1.3
+FEW_CELLS_TILE_CYCLES = 50.0
 
 # Depthwise passes
 

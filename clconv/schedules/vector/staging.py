@@ -80,6 +80,14 @@ def unit_axis(tensor: Tensor, step: int = 1) -> str:
     return "cells" if tensor.pitch[2] * step == 1 else ""
 
 
+def reads_no_padding(gather: Correlation) -> bool:
+    return all(
+        axis.shifts[0] >= 0 and (axis.cells - 1) * step + axis.shifts[-1] < size
+        for phases, step, size in zip(gather.axis_phases, gather.source_step, gather.source.size)
+        for axis in phases
+    )
+
+
 def run_bytes(tensor: Tensor, extent: Shape, channels: int, itemsize: int) -> int:
     """How many bytes in a row a box of `extent` cells and so many channels takes in `tensor`."""
     run = 1

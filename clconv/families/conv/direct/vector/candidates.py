@@ -6,7 +6,7 @@ from clconv.core.correlation import Correlation
 from clconv.core.device import Device
 from clconv.core.plan import Candidate
 from clconv.families.conv.correlation import correlation, needs_fold
-from clconv.families.conv.direct.vector import depthwise, depthwise_sliding
+from clconv.families.conv.direct.vector import depthwise, depthwise_sliding, few_cells
 from clconv.families.conv.direct.vector.gather import GatherPlanner
 from clconv.families.conv.direct.vector.grad_weight import WeightPlanner
 from clconv.families.conv.job import ConvJob
@@ -20,6 +20,7 @@ def candidates(job: ConvJob, device: Device) -> Iterator[Candidate]:
     planner = WeightPlanner if job.kind == "grad_weight" else GatherPlanner
     if job.kind != "grad_weight":
         yield from depthwise.candidates(job, gather, device)
+        yield from few_cells.candidates(job, gather, device)
     yield from depthwise_sliding.candidates(job, gather, device)
     for tile in direct_tiles(gather, device):
         yield planner(

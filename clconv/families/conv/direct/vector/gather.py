@@ -26,6 +26,7 @@ from clconv.schedules.vector.staging import (
     StagedBox,
     Staging,
     outer_sum,
+    reads_no_padding,
     run_bytes,
     unit_axis,
 )
@@ -172,14 +173,7 @@ class GatherPlanner:
     def in_place(self) -> bool:
         """Whether the source can be read where it is, and is read too few times to repay a copy."""
         gather, tile = self.gather, self.tile
-        inside = all(
-            axis.shifts[0] >= 0 and (axis.cells - 1) * step + axis.shifts[-1] < size
-            for phases, step, size in zip(
-                gather.axis_phases, gather.source_step, gather.source.size
-            )
-            for axis in phases
-        )
-        if not inside or tile.dtype != tile.real:
+        if tile.dtype != tile.real or not reads_no_padding(gather):
             return False
         unit = unit_axis(gather.source, gather.source_step[2])
         if tile.filter_vectors:
