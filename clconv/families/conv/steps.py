@@ -94,6 +94,11 @@ def moments_argument(job: ConvJob, gather: Correlation) -> dict[str, Argument]:
     return {"moments": Pointer("moments", sum_type(gather.dtype), writes=True)}
 
 
+def unused_moments(job: ConvJob, gather: Correlation) -> dict[str, Argument]:
+    """A network's other layers take the argument too, so that they share those kernels' builds."""
+    return {"moments": Pointer("scratch", sum_type(gather.dtype), writes=True)} if job.is_frugal else {}
+
+
 def completed(
     job: ConvJob, gather: Correlation, plan: Plan, device: Device, parts: int = 0
 ) -> Plan:

@@ -69,7 +69,8 @@ GATHER_ROWS_CACHE_SHARE = 0.75
 GATHER_ROWS_MISS_COST = 0.2
 #: The share of a chunk's staged cells and partial sums whose rereading is waited for.
 GATHER_REREAD_SHARE = 0.5
-#: Packing filters: for each step of a panel, and each weight.
+#: Packing filters: for each vector; or singly, for each step of a panel and each weight.
+PACK_VECTOR_CYCLES = 8.0
 PACK_STEP_CYCLES = 6.0
 PACK_WEIGHT_CYCLES = 1.5
 #: With the filters read in place: a step's wait for them, and the end of a register tile.

@@ -18,7 +18,7 @@ from clconv.core.options import Shape, ceil_div, round_up
 from clconv.core.plan import Argument, Candidate, Plan, Pointer
 from clconv.families.conv.direct.vector.pack import pack_estimate, pack_plan, tap_ranges
 from clconv.families.conv.job import ConvJob
-from clconv.families.conv.steps import completed, filters_of, moments_argument
+from clconv.families.conv.steps import completed, filters_of, moments_argument, unused_moments
 from clconv.schedules.vector import costs, rates, search
 from clconv.schedules.vector.costs import Estimate, VectorCandidate
 from clconv.schedules.vector.search import Ladder
@@ -85,6 +85,7 @@ class Outputs(NamedTuple):
     #: Between the neighbours in a box, in the target.
     pitch: Shape
     activation: int
+    notes_moments: int
 
 
 class PhaseRecord(NamedTuple):
@@ -283,6 +284,7 @@ class GatherPlanner:
             self.arena(settings),
         )
         staging, tap_offsets = self.addresses(staged)
+        noted = moments_argument(self.job, gather)
         channels = range(0, blocking.chunk * staging.channel_pitch, staging.channel_pitch)
         arguments: dict[str, Argument] = {
             "source": Pointer(gather.source_name, gather.dtype),
@@ -297,10 +299,10 @@ class GatherPlanner:
             "blocking": blocking,
             "arena": arena,
             "outputs": Outputs(
-                _stepped(target, gather.target_step), gather.epilogue.finish.activation
+                _stepped(target, gather.target_step), gather.epilogue.finish.activation, bool(noted)
             ),
             **gather.epilogue.compiled_in(gather.dtype),
-            **moments_argument(self.job, gather),
+            **(noted or unused_moments(self.job, gather)),
         }
         return worker_plan(
             self.label,

@@ -229,7 +229,7 @@ ${", residual + (result - target)" * adds}${epilogue.constants()});
         }
 % if k.takes("moments"):
         const index_t places_each = boxes.total / boxes.counts[0], f = group * filters.width + first_panel * PANEL;
-        for (index_t n = 0; is_last && n < extent[0]; n++) {
+        for (index_t n = 0; outputs.notes_moments && is_last && n < extent[0]; n++) {
           const index_t image_box = box + (origin[0] + n - origin[0] / boxes.size[0]) * places_each;
           note_moments(moments + (image_box * blocking.phases + i) * ${FIELDS} * to.channels + f, to.channels,
               target + target_at + n * outputs.pitch[0] + phase.target_offset + f, cells + 1, outputs.pitch + 1,
