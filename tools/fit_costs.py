@@ -23,7 +23,7 @@ from clconv.core.elements import Floats
 from clconv.core.job import Job
 from clconv.families.conv.job import PASSES
 from clconv.families.registry import ranked
-from clconv.schedules.vector.costs import VectorCandidate
+from clconv.schedules.vector.costs import RATED, VectorCandidate
 from clconv.tuning.measure import timed_plans
 from clconv.tuning.store import problem_key
 
@@ -82,11 +82,17 @@ def constants(rates: ModuleType) -> dict[str, float]:
 @contextmanager
 def in_force(rates: ModuleType, values: Mapping[str, float]) -> Iterator[None]:
     before = constants(rates)
-    vars(rates).update(values)
+
+    def change(to: Mapping[str, float]) -> None:
+        vars(rates).update(to)
+        for cached in RATED:
+            cached.cache_clear()
+
+    change(values)
     try:
         yield
     finally:
-        vars(rates).update(before)
+        change(before)
 
 
 def fit(rates: ModuleType, problems: Sequence[Problem]) -> dict[str, float]:

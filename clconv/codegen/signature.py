@@ -1,7 +1,9 @@
 """A launch's arguments as a C parameter list, and as the bytes that fill it."""
 
 import struct
+from collections.abc import Hashable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from numpy.typing import DTypeLike
@@ -60,40 +62,65 @@ class Signature:
 
 
 def signature(launch: Launch) -> Signature:
-    name = launch.template.replace("/", "_")
+    forms = tuple([(key, _form(value)) for key, value in launch.arguments.items()])
+    return _signature(launch.template, launch.items, launch.wide, forms)
+
+
+def _form(value: Any) -> Hashable:
+    """All of an argument that its declaration shows. A struct or an array is its class and parts."""
+    if isinstance(value, Pointer):
+        return Pointer("", value.dtype, writes=value.writes)
+    if isinstance(value, Real):
+        return Real(0, value.dtype)
+    if isinstance(value, tuple):
+        return _parts(value)
+    return value if isinstance(value, Formula) else None
+
+
+def _parts(value: tuple[Any, ...]) -> tuple[Any, ...]:
+    if type(value) is tuple:
+        return tuple, len(value), _parts(value[0]) if isinstance(value[0], tuple) else None
+    return type(value), *[_parts(one) if isinstance(one, tuple) else None for one in value]
+
+
+@lru_cache(maxsize=1024)
+def _signature(
+    template: str, items: int, wide: bool, forms: tuple[tuple[str, Hashable], ...]
+) -> Signature:
+    name = template.replace("/", "_")
     structs: dict[str, str] = {}
     parameters, rebase, names = [], [], []
     formula = None
-    for key, value in launch.arguments.items():
-        if isinstance(value, Formula):
-            formula = value
+    for key, form in forms:
+        if isinstance(form, Formula):
+            formula = form
             continue
         names.append(key)
-        if isinstance(value, Pointer):
-            pointee = ("" if value.writes else "const ") + c_type(value.dtype)
+        if isinstance(form, Pointer):
+            pointee = ("" if form.writes else "const ") + c_type(form.dtype)
             parameters.append(f"GLOBAL_MEM {pointee} *restrict {key}, const ga_size {key}_offset")
             names.append(f"{key}_offset")
             rebase.append(f"{key} += {key}_offset;")
-        elif isinstance(value, Real):
-            parameters.append(f"const {c_type(value.dtype)} {key}")
+        elif isinstance(form, Real):
+            parameters.append(f"const {c_type(form.dtype)} {key}")
         else:
-            parameters.append(f"const {_declaration(key, value, structs)}")
-    index = f"typedef {'ga_long' if launch.wide else 'ga_int'} index_t;"
+            parameters.append(f"const {_declaration(key, form, structs)}")
+    index = f"typedef {'ga_long' if wide else 'ga_int'} index_t;"
     typedefs = [f"typedef struct {{\n{fields}}} {kind};" for kind, fields in structs.items()]
-    head = (
-        f"KERNEL GROUP_HINT({launch.items}) void {name}(\n    " + ",\n    ".join(parameters) + ")"
-    )
+    head = f"KERNEL GROUP_HINT({items}) void {name}(\n    " + ",\n    ".join(parameters) + ")"
     types = "\n".join([_GROUP_HINT, index, *typedefs])
     return Signature(name, types, head, "\n  ".join(rebase), ", ".join(names), formula)
 
 
-def _declaration(name: str, value: Any, structs: dict[str, str]) -> str:
-    if not isinstance(value, tuple):
+def _declaration(name: str, form: Any, structs: dict[str, str]) -> str:
+    if form is None:
         return f"index_t {name}"
-    if not hasattr(value, "_fields"):
-        return _declaration(f"{name}[{len(value)}]", value[0], structs)
-    fields = "".join(f"  {_declaration(*field, structs)};\n" for field in zip(value._fields, value))
-    kind = type(value).__name__
+    record, *parts = form
+    if record is tuple:
+        length, first = parts
+        return _declaration(f"{name}[{length}]", first, structs)
+    fields = "".join(f"  {_declaration(*one, structs)};\n" for one in zip(record._fields, parts))
+    kind = record.__name__
     # One class may come with arrays of several lengths. The first keeps the plain name.
     while structs.setdefault(kind, fields) != fields:
         kind += "_"
@@ -102,6 +129,14 @@ def _declaration(name: str, value: Any, structs: dict[str, str]) -> str:
 
 def index_bytes(value: Any, wide: bool) -> bytes:
     """An int or a struct as the kernel reads it."""
-    if isinstance(value, tuple):
-        return b"".join(index_bytes(field, wide) for field in value)
-    return struct.pack("=q" if wide else "=i", value)
+    numbers = _numbers((value,), [])
+    return struct.pack(f"={len(numbers)}{'q' if wide else 'i'}", *numbers)
+
+
+def _numbers(values: tuple[Any, ...], found: list[int]) -> list[int]:
+    for one in values:
+        if isinstance(one, tuple):
+            _numbers(one, found)
+        else:
+            found.append(one)
+    return found

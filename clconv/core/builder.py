@@ -108,7 +108,7 @@ def _renamed(launch: Launch, names: Mapping[str, tuple[str, int]]) -> Launch:
         if isinstance(value, Pointer) and value.buffer in names:
             buffer, start = names[value.buffer]
             offset = value.offset + start // value.dtype.itemsize
-            changed[key] = value._replace(buffer=buffer, offset=offset)
+            changed[key] = Pointer(buffer, value.dtype, offset, value.writes)
     return replace(launch, arguments={**launch.arguments, **changed}) if changed else launch
 
 

@@ -6,6 +6,7 @@ remainder by the stride, because each phase meets only some of the taps; see pha
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 from math import prod
 from typing import NamedTuple
@@ -60,16 +61,16 @@ class Correlation:
     mode: int
     epilogue: Epilogue
 
-    @property
+    @cached_property
     def phases(self) -> list[Phase]:
         return list(product(*self.axis_phases))
 
-    @property
+    @cached_property
     def grid(self) -> Shape:
         """The most cells that any phase has on each axis."""
         return tuple(max(phase.cells for phase in phases) for phases in self.axis_phases)
 
-    @property
+    @cached_property
     def tap_count(self) -> int:
         """Over all phases."""
         return prod(sum(len(phase.taps) for phase in phases) for phases in self.axis_phases)
@@ -79,7 +80,7 @@ class Correlation:
         """Whether there is no product to sum."""
         return not (self.source.elements and self.target.elements and self.tap_count)
 
-    @property
+    @cached_property
     def covers_target(self) -> bool:
         """Whether the phases reach every target cell; the others must be filled with the bias."""
         reached = (sum(phase.cells for phase in phases) for phases in self.axis_phases)

@@ -117,7 +117,7 @@ class Executable:
         self._steps = [Step(launch, self._kernel(programs, launch, job)) for launch in plan.body]
         filled = pointers(plan.preparation.steps) if plan.preparation else ()
         self._prepared = {one.buffer for one in filled} & self._scratch.keys()
-        self._tables = {name: (memory.upload(table), 0) for name, table in plan.tables.items()}
+        self._tables = {name: (memory.table(table), 0) for name, table in plan.tables.items()}
 
     @property
     def prepared_bytes(self) -> int:

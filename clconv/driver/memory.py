@@ -26,6 +26,7 @@ PINNED_FROM = 2**18
 _CHECKED_FROM = 2**20
 _READ_SHARED = cl.mem_flags.USE_HOST_PTR | cl.mem_flags.READ_ONLY
 _WRITE_SHARED = cl.mem_flags.USE_HOST_PTR | cl.mem_flags.READ_WRITE
+_COPIED = cl.mem_flags.COPY_HOST_PTR | cl.mem_flags.READ_WRITE
 _NO_ROOM = (
     cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE,
     cl.status_code.OUT_OF_RESOURCES,
@@ -132,6 +133,12 @@ class Memory:
         block = self.allocate(array.nbytes)
         self.write(self._queue, array, block)
         return block
+
+    def table(self, array: NDArray[Any]) -> Any:
+        """As `upload`, for a plan's tables. On a CPU it does not wait for the queue."""
+        if self.shares_host and array.nbytes < _CHECKED_FROM:
+            return cl.Buffer(self._context, _COPIED, hostbuf=array)
+        return self.upload(array)
 
     def write(
         self, queue: cl.CommandQueue, array: NDArray[Any], buffer: Any, offset: int = 0,

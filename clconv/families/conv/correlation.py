@@ -1,6 +1,7 @@
 """Each pass of a convolution as a `Correlation`."""
 
 from dataclasses import replace
+from functools import lru_cache
 
 from clconv.core.correlation import AxisPhase, Correlation
 from clconv.core.elements import sum_type
@@ -36,6 +37,7 @@ def padded_size(window: Window) -> Shape:
     return tuple(max(reach, low + size) for reach, low, size in ends)
 
 
+@lru_cache(maxsize=64)
 def correlation(job: ConvJob) -> Correlation:
     problem = job.problem
     window, w = problem.window.as_3d(), problem.tensor("w")

@@ -96,7 +96,11 @@ def moments_argument(job: ConvJob, gather: Correlation) -> dict[str, Argument]:
 
 def unused_moments(job: ConvJob, gather: Correlation) -> dict[str, Argument]:
     """A network's other layers take the argument too, so that they share those kernels' builds."""
-    return {"moments": Pointer("scratch", sum_type(gather.dtype), writes=True)} if job.is_frugal else {}
+    return (
+        {"moments": Pointer("scratch", sum_type(gather.dtype), writes=True)}
+        if job.is_frugal
+        else {}
+    )
 
 
 def completed(
@@ -106,6 +110,8 @@ def completed(
 
     A plan with `moments_argument` says how many `parts` of an image it notes.
     """
+    if gather.covers_target and not (needs_fold(job) or job.grouping):
+        return plan
     builder = PlanBuilder(plan.label, device)
     if not gather.covers_target and gather.target.elements:
         builder.launch(_fill(gather, device))

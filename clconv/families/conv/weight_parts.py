@@ -4,8 +4,6 @@ The long sum over the image is cut into parts of whole boxes. Each task sums one
 channels and of filters, and a last launch adds up the parts.
 """
 
-from dataclasses import dataclass
-from functools import cached_property
 from math import prod
 from typing import NamedTuple
 
@@ -28,6 +26,7 @@ from clconv.schedules.vector.workers import Boxes
 _MOST_BOXES = 256
 #: The numbers of parts that are tried, for each core.
 _PARTS_PER_CORE = (1, 2, 4, 8)
+_START_TASKS_PER_CORE = 4
 
 
 class WeightSettings(NamedTuple):
@@ -51,25 +50,22 @@ class Share(NamedTuple):
     weights: int
 
 
-@dataclass(frozen=True)
 class SplitSum:
-    """All that the direct and Winograd's weight gradient have in common."""
+    """All that the direct and Winograd's weight gradient have in common.
 
-    job: ConvJob
-    gather: Correlation
-    device: Device
+    `depth` is that of the tasks, if they share out other channels than the group's.
+    """
 
-    @cached_property
-    def grid(self) -> Shape:
-        return (self.gather.target.batch, *self.gather.grid)
+    def __init__(self, job: ConvJob, gather: Correlation, device: Device, depth: int = 0) -> None:
+        self.job, self.gather, self.device, self.depth = job, gather, device, depth or gather.depth
+        self.grid, self._weights = (gather.target.batch, *gather.grid), job.outputs["w"].size
 
-    @cached_property
-    def _weights(self) -> int:
-        return self.job.outputs["w"].size
-
-    def parts_ladder(self, start: int) -> Ladder:
-        rungs = sorted({1, *(self.device.compute_units * count for count in _PARTS_PER_CORE)})
-        return Ladder(tuple(rungs), start)
+    def parts_ladder(self, filters: float, channels: float) -> Ladder:
+        """It starts where tasks of about so many filters and channels fill the cores."""
+        gather, cores = self.gather, self.device.compute_units
+        each = gather.groups * max(gather.width / filters, 1) * max(self.depth / channels, 1)
+        rungs = sorted({1, *[cores * count for count in _PARTS_PER_CORE]})
+        return Ladder(tuple(rungs), _START_TASKS_PER_CORE * cores / each)
 
     def counts(self, settings: WeightSettings) -> tuple[int, int]:
         """The parts, and the boxes in each."""
@@ -80,7 +76,7 @@ class SplitSum:
     def tasks(self, settings: WeightSettings, parts: int) -> int:
         gather = self.gather
         filter_ranges = ceil_div(gather.width, settings.filters)
-        return parts * gather.groups * filter_ranges * ceil_div(gather.depth, settings.channels)
+        return parts * gather.groups * filter_ranges * ceil_div(self.depth, settings.channels)
 
     def seconds(self, settings: WeightSettings, products: Estimate) -> float:
         """For the launch that makes the parts, and for adding them up."""
@@ -108,7 +104,7 @@ class SplitSum:
             "share": Share(
                 boxes=boxes,
                 channels=settings.channels,
-                channel_ranges=ceil_div(gather.depth, settings.channels),
+                channel_ranges=ceil_div(self.depth, settings.channels),
                 filters=settings.filters,
                 filter_ranges=ceil_div(gather.width, settings.filters),
                 weights=self._weights,

@@ -75,12 +75,12 @@ def _candidate(label: str, product: Product, device: Device) -> Candidate:
 def _searched(product: Product, device: Device) -> tuple["GemmPlanner", GemmSettings]:
     """Cached, because a plan can hold thousands of products that differ only in their offsets."""
     planner = GemmPlanner(product, matrix_tile(product.a.dtype, product.c.dtype, device), device)
-    return planner, search.cheapest(
-        planner.seconds,
+    space = search.Space(
         GemmSettings,
         rows=Ladder.cutting(product.rows, planner.tile.rows, start=_START_SIDE),
         columns=Ladder.cutting(product.columns, planner.tile.panel, start=_START_SIDE),
     )
+    return planner, space.cheapest(planner.seconds)
 
 
 @dataclass(frozen=True)

@@ -2,13 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import lru_cache
+from typing import Any, NamedTuple, ParamSpec, TypeVar, cast
 
 from clconv.core.device import Device
 from clconv.core.options import ceil_div, round_up
 from clconv.core.plan import Candidate
 from clconv.schedules.vector import rates
 
+P = ParamSpec("P")
+T = TypeVar("T")
 LINE_BYTES = 64
 PAGE_BYTES = 4096
 L1_BYTES = 32 * 1024
@@ -18,16 +21,25 @@ SCRATCH_BYTES = 24 * 2**20
 _EXCESS_POWER = 4
 #: Fewer cycles than this do not repay waking another core.
 _CYCLES_PER_WORKER = 60_000
+#: The caches of what is made from rates. Whoever changes a rate clears them.
+RATED: list[Any] = []
+
+
+def rated_cache(function: Callable[P, T]) -> Callable[P, T]:
+    RATED.append(cached := lru_cache(maxsize=4096)(function))
+    return cast(Callable[P, T], cached)
+
+
+def wait(footprint: float, device: Device) -> float:
+    """For each byte that was last touched `footprint` bytes ago."""
+    left_own = 1 - rates.OWN_CACHE_SHARE * device.cache_bytes / footprint
+    left_shared = 1 - rates.SHARED_CACHE_BYTES / footprint
+    cycles = left_own / rates.SHARED_CACHE_BYTES_PER_CYCLE if left_own > 0 else 0.0
+    return cycles + left_shared / rates.MEMORY_BYTES_PER_CYCLE if left_shared > 0 else cycles
 
 
 def traffic(nbytes: float, footprint: float, device: Device) -> float:
-    """The wait for `nbytes` that were last touched `footprint` bytes ago."""
-    in_own_cache = min(1.0, rates.OWN_CACHE_SHARE * device.cache_bytes / footprint)
-    in_shared_cache = min(1.0, rates.SHARED_CACHE_BYTES / footprint)
-    return nbytes * (
-        (1 - in_own_cache) / rates.SHARED_CACHE_BYTES_PER_CYCLE
-        + (1 - in_shared_cache) / rates.MEMORY_BYTES_PER_CYCLE
-    )
+    return nbytes * wait(footprint, device)
 
 
 def first_touch(nbytes: float, run_bytes: float) -> float:
@@ -36,6 +48,7 @@ def first_touch(nbytes: float, run_bytes: float) -> float:
     return nbytes / rates.STREAM_BYTES_PER_CYCLE * (1 + starts)
 
 
+@rated_cache
 def copy(cells: int, channels: int, lanes: int, from_unit: str, to_unit: str) -> float:
     """One block. A unit names the axis whose elements are neighbours: "cells", "channels" or ""."""
     start, length = rates.COPY_BLOCK_CYCLES, cells if to_unit == "cells" else channels
@@ -49,12 +62,18 @@ def copy(cells: int, channels: int, lanes: int, from_unit: str, to_unit: str) ->
     return start + rates.SCALAR_CELL_CYCLES * cells * channels + rates.SCALAR_ROW_CYCLES * rows
 
 
+@rated_cache
 def step(rows: int, columns: int, image_vectors: bool = False) -> float:
     """One step of the micro-kernel, which is bound by its products, its loads or their latency."""
     products = rows * columns / rates.PRODUCTS_PER_CYCLE
     loads = rows * (rates.UNALIGNED_LOADS if image_vectors else 1) + columns
     least = max(products, loads / rates.LOADS_PER_CYCLE, rates.PRODUCT_LATENCY_CYCLES)
     return least * rates.STEP_SLOWDOWN
+
+
+def scratch_limit(device: Device) -> int:
+    share = device.max_buffer // device.compute_units
+    return share if share < SCRATCH_BYTES else SCRATCH_BYTES
 
 
 class Estimate(NamedTuple):
@@ -69,11 +88,12 @@ class Estimate(NamedTuple):
         return max(1, min(self.tasks, device.compute_units, worthwhile))
 
     def seconds(self, device: Device) -> float:
+        tasks, cycles, scratch_bytes = self
         workers = self.workers(device)
-        rounds = ceil_div(self.tasks, workers) + (rates.IDLE_TASKS if workers > 1 else 0)
-        limit = min(SCRATCH_BYTES, device.max_buffer // device.compute_units)
-        excess = max(1.0, self.scratch_bytes / limit) ** _EXCESS_POWER
-        cycles = rounds * (self.task_cycles + rates.TASK_CYCLES) * excess
+        cycles += rates.TASK_CYCLES
+        cycles *= ceil_div(tasks, workers) + rates.IDLE_TASKS if workers > 1 else tasks
+        if scratch_bytes > (limit := scratch_limit(device)):
+            cycles *= (scratch_bytes / limit) ** _EXCESS_POWER
         return rates.LAUNCH_SECONDS + cycles / rates.CYCLES_PER_SECOND
 
 

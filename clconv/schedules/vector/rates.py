@@ -1,7 +1,8 @@
 """The measured constants of the vector schedule's cost model; tools/fit_costs.py fits them.
 
 They were fitted on an AVX2 core, and only have to rank plans: `clconv tune` measures. Cycles are
-those of one core. Read each as ``rates.NAME`` when it is needed, and cache nothing made from one.
+those of one core. Read each as ``rates.NAME`` when it is needed, and keep what is made from one only
+in a planner or a `costs.rated_cache`.
 """
 
 # Launches
@@ -122,6 +123,8 @@ TRANSFORM_SLOWDOWN = 1.3
 #: The product at one point: for each panel, and each register tile.
 WINOGRAD_PANEL_CYCLES = 12.0
 WINOGRAD_TILE_CYCLES = 24.0
+#: The guard's note of each staged cell.
+WINOGRAD_GUARD_CYCLES_PER_BYTE = 0.03
 #: Reading a weight from w, and writing one to it.
 WINOGRAD_READ_CYCLES = 0.7
 WINOGRAD_READ_BYTES_PER_CYCLE = 7.0
@@ -134,6 +137,8 @@ WINOGRAD_FILTER_WAIT_SHARE = 0.5
 #: A run takes a short piece of each row of the images, and fetching ahead misses it. So each run
 #: waits for all the images, up to this many times.
 WINOGRAD_MOST_REREADS = 3.0
+#: The weight gradient's points are written and then read, with nothing fetched ahead.
+WINOGRAD_POINT_TRIPS = 2.0
 
 # The matrix product
 

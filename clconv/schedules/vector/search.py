@@ -1,17 +1,22 @@
 """The local search that picks a kernel's settings, such as its box, by the cost model."""
 
+from bisect import bisect
 from collections.abc import Callable, Sequence
-from functools import cache, lru_cache
+from functools import lru_cache
 from itertools import permutations
-from typing import NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from clconv.core.options import Shape, ceil_div
+from clconv.core.plan import Candidate, Plan
+from clconv.schedules.vector.costs import VectorCandidate
 
 S = TypeVar("S")
-#: The rungs by which one setting moves; the last reaches the top of any ladder.
-_MOVES = (-2, -1, 1, 2, 99)
+#: The rungs by which one setting moves: the short moves first. 99 reaches the top of any ladder.
+_MOVES = ((1, -1), (2, -2, 99))
 #: A move must bring the cost below this share of what it was.
 _GAIN = 0.998
+#: The most settings that a search prices. A new shape waits for each.
+_MOST_PRICES = 32
 
 
 class Ladder(NamedTuple):
@@ -26,8 +31,9 @@ class Ladder(NamedTuple):
         return cls(_piece_lengths(length, unit), start)
 
     def nearest_rung(self) -> int:
-        ratios = [max(value / self.start, self.start / value) for value in self.rungs]
-        return ratios.index(min(ratios))
+        rungs, start = self
+        above = min(bisect(rungs, start), len(rungs) - 1)
+        return above - (above > 0 and start * start <= rungs[above - 1] * rungs[above])
 
 
 @lru_cache(maxsize=1024)
@@ -53,54 +59,88 @@ def start_box(grid: Shape, cells: float) -> list[float]:
     return [min(all_images, cells / row / planes / rows), planes, rows, row]
 
 
-def cheapest(
-    cost: Callable[[S], float], settings: Callable[..., S], **ladders: Ladder | list[Ladder]
-) -> S:
-    """The `settings` at a local minimum of `cost`.
+class Space(Generic[S]):
+    """The settings that may be tried. Each keyword names a field of `settings`, in their order.
 
-    Each keyword names a field of the settings. A list of ladders makes a tuple, such as a box.
+    A list of ladders makes a tuple, such as a box.
     """
-    flat: list[Ladder] = []
-    places: dict[str, int | slice] = {}
-    for name, given in ladders.items():
-        is_list = isinstance(given, list)
-        places[name] = slice(len(flat), len(flat) + len(given)) if is_list else len(flat)
-        flat += given if isinstance(given, list) else [given]
 
-    def named(values: Shape) -> S:
-        return settings(**{name: values[place] for name, place in places.items()})
+    def __init__(self, settings: Callable[..., S], **ladders: Ladder | list[Ladder]) -> None:
+        self._settings = settings
+        self._ladders: list[Ladder] = []
+        self._places: list[int | slice] = []
+        for given in ladders.values():
+            first = len(self._ladders)
+            self._ladders += given if isinstance(given, list) else [given]
+            self._places.append(
+                slice(first, len(self._ladders)) if isinstance(given, list) else first
+            )
 
-    return named(descend(lambda values: cost(named(values)), flat))
+    def _named(self, values: Shape) -> S:
+        return self._settings(*[values[place] for place in self._places])
+
+    def start(self) -> S:
+        return self._named(tuple([one.rungs[one.nearest_rung()] for one in self._ladders]))
+
+    def cheapest(self, cost: Callable[[S], float]) -> S:
+        """The settings at a local minimum of `cost`, or as near one as a short search comes."""
+        return self._named(descend(lambda values: cost(self._named(values)), self._ladders))
+
+
+def searching(
+    label: str, space: Space[S], seconds: Callable[[S], float], plan: Callable[[S], Plan],
+    reprice: Callable[[S], float] | None = None,
+) -> Candidate:  # fmt: skip
+    """A candidate that is priced at its start, and searches only if its plan is wanted."""
+    found: list[S] = []
+
+    def best() -> S:
+        if not found:
+            found.append(space.cheapest(seconds))
+        return found[0]
+
+    return VectorCandidate(
+        label, seconds(space.start()), lambda: plan(best()), lambda: (reprice or seconds)(best())
+    )
 
 
 def descend(cost: Callable[[Shape], float], ladders: Sequence[Ladder]) -> Shape:
     """One value of each ladder. It moves one while that pays, then trades a rung between two."""
-    every_rungs = [ladder.rungs for ladder in ladders]
-    tops = [len(rungs) - 1 for rungs in every_rungs]
+    here = [ladder.nearest_rung() for ladder in ladders]
+    values = tuple([ladder.rungs[rung] for ladder, rung in zip(ladders, here)])
+    least, tried = cost(values), {values}
 
-    def values_at(position: Shape) -> Shape:
-        return tuple([rungs[rung] for rungs, rung in zip(every_rungs, position)])
+    def moved(*move: tuple[int, int]) -> bool:
+        """Takes the move if it pays."""
+        nonlocal here, values, least
+        there, changed = here.copy(), list(values)
+        for number, by in move:
+            rungs = ladders[number].rungs
+            there[number] = rung = max(0, min(here[number] + by, len(rungs) - 1))
+            changed[number] = rungs[rung]
+        if (other := tuple(changed)) in tried:
+            return False
+        tried.add(other)
+        if (price := cost(other)) >= _GAIN * least:
+            return False
+        here, values, least = there, other, price
+        return True
 
-    @cache
-    def cost_at(position: Shape) -> float:
-        return cost(values_at(position))
+    def walked(steps: Shape) -> bool:
+        before = least
+        for number in free:
+            for by in steps:
+                if len(tried) < _MOST_PRICES and moved((number, by)):
+                    while moved((number, by)):
+                        pass
+                    break
+        return least < before
 
-    def moved(position: Shape, move: list[tuple[int, int]]) -> Shape:
-        changed = list(position)
-        for ladder, by in move:
-            rung, top = changed[ladder] + by, tops[ladder]
-            changed[ladder] = 0 if rung < 0 else top if rung > top else rung
-        return tuple(changed)
+    def traded() -> bool:
+        pairs = permutations(free, 2)
+        return any(moved((up, 1), (down, -1)) for up, down in pairs if len(tried) < _MOST_PRICES)
 
-    here = tuple(ladder.nearest_rung() for ladder in ladders)
-    free = [ladder for ladder, top in enumerate(tops) if top]
-    singles = [[(ladder, by)] for ladder in free for by in _MOVES]
-    trades = [[(up, 1), (down, -1)] for up, down in permutations(free, 2)]
-    while True:
-        for moves in (singles, trades):
-            best = min([moved(here, move) for move in moves], key=cost_at, default=here)
-            if cost_at(best) < _GAIN * cost_at(here):
-                here = best
-                break
-        else:
-            return values_at(here)
+    free = [number for number, ladder in enumerate(ladders) if len(ladder.rungs) > 1][::-1]
+    while len(tried) < _MOST_PRICES and (any(map(walked, _MOVES)) or traded()):
+        pass
+    return values

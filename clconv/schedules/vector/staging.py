@@ -7,7 +7,7 @@ output's offset plus a tap's offset, and a huge stride or dilation stages no unu
 
 from bisect import bisect
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache
 from itertools import accumulate
 from math import prod
@@ -55,14 +55,14 @@ class AxisSlots(NamedTuple):
         return [before[run] + (shift - self.runs[run].start) // step for shift, run in found]
 
 
-@lru_cache(maxsize=1024)
-def axis_slots(phases: tuple[AxisPhase, ...], step: int, outputs: int) -> AxisSlots:
-    """Each box grows from the runs of one output, so a search walks a long window only once."""
+@lru_cache(maxsize=4096)
+def axis_slots(shifts: tuple[range, ...], step: int, outputs: int) -> AxisSlots:
+    """`shifts` are those of each phase. A box grows from the runs of one output, so a search walks
+    a long window only once."""
     if outputs == 1:
-        shifts = sorted({s for phase in phases for s in phase.shifts}, key=lambda s: (s % step, s))
-        pieces = [(shift, 1) for shift in shifts]
+        pieces = [(one, 1) for one in sorted(set().union(*shifts), key=lambda s: (s % step, s))]
     else:
-        pieces = [(start, n + outputs - 1) for start, n in axis_slots(phases, step, 1).runs]
+        pieces = [(start, n + outputs - 1) for start, n in axis_slots(shifts, step, 1).runs]
     runs = [Run(*piece) for piece in pieces[:1]]
     for start, length in pieces[1:]:
         inside, apart = divmod(start - runs[-1].start, step)
@@ -90,32 +90,60 @@ def reads_no_padding(gather: Correlation) -> bool:
 
 def run_bytes(tensor: Tensor, extent: Shape, channels: int, itemsize: int) -> int:
     """How many bytes in a row a box of `extent` cells and so many channels takes in `tensor`."""
-    run = 1
-    for pitch, length in sorted([(tensor.channel_pitch, channels), *zip(tensor.pitch, extent)]):
-        if pitch <= run:
-            run = max(run, pitch * length)
+    between, (plane, row, cell), (planes, rows, cells) = tensor.channel_pitch, tensor.pitch, extent
+    run = channels if between == 1 else 1
+    if cell == run:
+        run *= cells
+    if row == run:
+        run *= rows
+    if plane == run:
+        run *= planes
+    if between == run > 1:
+        run *= channels
     return run * itemsize
 
 
-@dataclass(frozen=True)
+class Stager:
+    """Stages boxes of a pass's source: a plane per channel if `planar`, or else interleaved."""
+
+    def __init__(self, gather: Correlation, planar: bool, types: Vectors) -> None:
+        self.gather, self.planar, self.types = gather, planar, types
+        self._shifts = [tuple([phase.shifts for phase in axis]) for axis in gather.axis_phases]
+        self._from_unit = unit_axis(gather.source, gather.source_step[2])
+
+    def axes(self, box: Shape) -> list[AxisSlots]:
+        return list(map(axis_slots, self._shifts, self.gather.source_step, box[1:]))
+
+    def cost(self, box: Shape, channels: int) -> tuple[float, int]:
+        """The cycles that staging takes, and the bytes staged."""
+        source, step, lanes = self.gather.source, self.gather.source_step[2], self.types.lanes
+        first, second, last = self.axes(box)
+        extent, runs = (first.length, second.length, last.length), len(last.runs)
+        rows, cells = box[0] * extent[0] * extent[1], extent[2] // runs
+        if self.planar and source.pitch[2] == 1:
+            loads = cells * step / lanes if step <= 2 and cells >= lanes else cells
+            row = channels * (rates.STAGE_ROW_CYCLES + loads * rates.STAGE_LOAD_CYCLES)
+        else:
+            to_unit = "cells" if self.planar else "channels"
+            row = rates.STAGE_BLOCK_CYCLES + costs.copy(
+                cells, channels, lanes, self._from_unit, to_unit
+            )
+        itemsize = self.types.itemsize
+        nbytes = rows * extent[2] * channels * itemsize
+        run = run_bytes(source, extent, channels, itemsize)
+        return rows * runs * row + costs.first_touch(nbytes, run), nbytes
+
+
 class StagedBox:
-    """`channels` channels of the source cells of a box: a plane per channel, or interleaved."""
+    """`channels` channels of the source cells of a box."""
 
-    gather: Correlation
-    box: Shape
-    channels: int
-    planar: bool
-    types: Vectors
+    def __init__(self, stager: Stager, box: Shape, channels: int) -> None:
+        self.gather, self.planar, self.types = stager.gather, stager.planar, stager.types
+        self.box, self.channels, self.axes = box, channels, stager.axes(box)
+        self.lengths = (box[0], *[axis.length for axis in self.axes])
+        self.staging = self._staging()
 
-    @property
-    def axes(self) -> list[AxisSlots]:
-        return list(map(axis_slots, self.gather.axis_phases, self.gather.source_step, self.box[1:]))
-
-    @property
-    def lengths(self) -> Shape:
-        return (self.box[0], *(axis.length for axis in self.axes))
-
-    def staging(self) -> Staging:
+    def _staging(self) -> Staging:
         (planes, rows, cells), pitch = self.axes, dense_pitches(self.lengths)
         if self.planar:
             channel_pitch = odd_lines(prod(self.lengths), self.types.itemsize)
@@ -130,7 +158,7 @@ class StagedBox:
 
     def elements(self) -> int:
         """With room for a last vector to run past the end."""
-        staging = self.staging()
+        staging = self.staging
         planes = self.channels * staging.channel_pitch
         return (planes if self.planar else self.box[0] * staging.pitch[0]) + self.types.lanes
 
@@ -149,28 +177,8 @@ class StagedBox:
         """From an output's own offset to the cell that each of the phase's taps reads."""
         return outer_sum(
             [slot * pitch for slot in axis.first_slots(taps.shifts)]
-            for axis, taps, pitch in zip(self.axes, phase, self.staging().pitch[1:])
+            for axis, taps, pitch in zip(self.axes, phase, self.staging.pitch[1:])
         )
-
-    def cost(self) -> tuple[float, int]:
-        """The cycles that staging takes, and the bytes staged."""
-        source, step, types = self.gather.source, self.gather.source_step, self.types
-        first, second, last = self.axes
-        rows, runs = self.box[0] * first.length * second.length, len(last.runs)
-        cells, from_unit = last.length // runs, unit_axis(source, step[2])
-        if self.planar and source.pitch[2] == 1:
-            vectors = step[2] <= 2 and cells >= types.lanes
-            load = rates.STAGE_LOAD_CYCLES
-            cell = load * step[2] / types.lanes if vectors else load
-            row = self.channels * (rates.STAGE_ROW_CYCLES + cells * cell)
-        else:
-            to_unit = "cells" if self.planar else "channels"
-            copy = costs.copy(cells, self.channels, types.lanes, from_unit, to_unit)
-            row = rates.STAGE_BLOCK_CYCLES + copy
-        nbytes = rows * last.length * self.channels * types.itemsize
-        extent = (first.length, second.length, last.length)
-        run = run_bytes(source, extent, self.channels, types.itemsize)
-        return rows * runs * row + costs.first_touch(nbytes, run), nbytes
 
 
 def outer_sum(axes: Iterable[ArrayLike]) -> NDArray[np.int64]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 from math import prod
 from typing import Any, NamedTuple
@@ -31,7 +32,7 @@ class Vectors:
     def real(self) -> ElementType:
         return self.dtype.real
 
-    @property
+    @cached_property
     def itemsize(self) -> int:
         return self.dtype.loaded.itemsize
 
@@ -52,7 +53,7 @@ class RegisterTile(Vectors):
     def image_vectors(self) -> bool:
         return self.lanes_are != "filters"
 
-    @property
+    @cached_property
     def filter_vectors(self) -> bool:
         return self.lanes_are in ("filters", "groups")
 
@@ -60,7 +61,7 @@ class RegisterTile(Vectors):
     def depthwise(self) -> bool:
         return self.lanes_are == "groups"
 
-    @property
+    @cached_property
     def panel(self) -> int:
         """The filters in a tile."""
         return self.columns * self.lanes if self.filter_vectors else self.columns

@@ -18,7 +18,7 @@ from clconv.core.window import Window
 from clconv.families.conv.correlation import needs_fold, padded_size, sums_copies
 from clconv.families.conv.fold.faces import FaceLister
 from clconv.families.conv.job import ConvJob
-from clconv.schedules.vector.costs import SCRATCH_BYTES, Estimate
+from clconv.schedules.vector.costs import Estimate, scratch_limit
 from clconv.schedules.vector.workers import Arena, Vectors, lanes_of, worker_plan
 
 _TASKS_PER_CORE = 4
@@ -187,8 +187,7 @@ class Border:
 
     def pays(self) -> bool:
         cycles, nbytes = self.costs
-        limit = min(SCRATCH_BYTES, self.device.max_buffer // self.device.compute_units)
-        return cycles < self._rival_cycles() and nbytes <= limit
+        return cycles < self._rival_cycles() and nbytes <= scratch_limit(self.device)
 
     def _rival_cycles(self) -> float:
         """What the job's own plans take beyond those of zero padding."""

@@ -24,7 +24,6 @@ from clconv.schedules.vector.workers import Arena, Boxes, Vectors
 FETCH_BYTES = 256
 #: The most cells by which a row's last tile passes its end.
 OVERSHOOT = 6
-FE=1
 #: The share of a core's own cache for the two images of a visit. A window of more than
 #: `_LIGHT_TAPS` hides more of the wait and has a wider rim, so it takes up to `_MOST_SHARE`.
 _VISIT_SHARE, _LIGHT_TAPS, _MOST_SHARE = 0.25, 64, 1.0
@@ -86,7 +85,7 @@ class Tour(NamedTuple):
     chunk_rows: int
     #: The most cells in a tile.
     widest: int
-    #: The addresses that are fetched at a time, and the most in a list.
+    #: Whether the next visit's cells are fetched ahead, and the most addresses in their list.
     fetches: int
     list_length: int
 
@@ -221,13 +220,14 @@ class DepthwiseBoxes:
         weights = arena.take((self.blocks + 1) * (self.gather.group_pitch + 1) * self.types.lanes)
         return Regions(target, residual, weights, arena.size)
 
-    def tour(self, boxes: int, chunk: tuple[int, int], widest: int, turns: float) -> Tour:
-        """`boxes` are a task's, and `turns` the times that a block's products can fetch."""
+    def tour(self, boxes: int, chunk: tuple[int, int], widest: int) -> Tour:
+        """`boxes` are a task's."""
         gather, types = self.gather, self.types
         planes, rows, _ = source = self.source_extent(self.box)
         images = ((gather.source, source), (gather.target, self.target_extent(self.box)))
-        nbytes = self.cells(self.box) * types.lanes * types.itemsize
-        is_cached = sum(one.elements for one, _ in images) * types.itemsize < self.device.cache_bytes
+        is_cached = (
+            sum(one.elements for one, _ in images) * types.itemsize < self.device.cache_bytes
+        )
         return Tour(
             boxes=boxes,
             parts=ceil_div(self.boxes.total, boxes),
@@ -242,7 +242,7 @@ class DepthwiseBoxes:
             chunk_planes=chunk[0],
             chunk_rows=chunk[1],
             widest=widest,
-            fetches=not is_cached and FE,
+            fetches=not is_cached,
             list_length=sum(self._most_fetches(*image) for image in images),
         )
 

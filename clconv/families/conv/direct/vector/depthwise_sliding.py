@@ -95,7 +95,7 @@ class _Planner:
         return int(_CHUNK_SHARE * costs.L1_BYTES) // (types.lanes * types.itemsize)
 
     def taps_met(self, axis: int, together: int = 1) -> float:
-        """For a cell of the grid, on average, if so many cells or taps are skipped only together."""
+        """For a cell, on average, if so many cells or taps are skipped only together."""
         along, size = self.boxes.axes[axis], self.gather.source.size[axis]
         cells, span = self.boxes.grid[axis], self.boxes.reach(axis, 1)
         ends = (-along.least_shift, along.least_shift + self.boxes.reach(axis, cells) - size)
@@ -194,7 +194,7 @@ class _GatherPlanner(_Planner):
             "finish": gather.epilogue.finish,
             **gather.epilogue.compiled_in(gather.dtype),
         }
-        tour = boxes.tour(self.task_boxes, chunk, self.widest, self.work[1])
+        tour = boxes.tour(self.task_boxes, chunk, self.widest)
         work = self.estimate(self.task_boxes, *self.work)
         products = self.launch("depthwise_gather", self.widths, arguments, tour, work)
         return completed(self.job, gather, products, self.device)
@@ -231,6 +231,6 @@ class _WeightPlanner(_Planner):
         chunk = (1, ceil_div(height, ceil_div(height, rows)))
         given = self.split.arguments(self.settings)
         arguments = {name: given[name] for name in ("x", "y", "parts", "scale")}
-        tour = boxes.tour(self.split.counts(self.settings)[1], chunk, self.widths[0], self.work[1])
+        tour = boxes.tour(self.split.counts(self.settings)[1], chunk, self.widths[0])
         plan = self.launch("depthwise_grad_weight", self.widths, arguments, tour, self.products())
         return self.split.completed(self.settings, plan)

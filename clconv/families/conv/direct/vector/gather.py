@@ -1,7 +1,6 @@
 """The direct forward pass and input gradient; see conv/direct/vector/gather.mako."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import replace
 from math import prod
 from typing import NamedTuple
 
@@ -20,10 +19,11 @@ from clconv.families.conv.direct.vector.pack import pack_estimate, pack_plan, ta
 from clconv.families.conv.job import ConvJob
 from clconv.families.conv.steps import completed, filters_of, moments_argument, unused_moments
 from clconv.schedules.vector import costs, rates, search
-from clconv.schedules.vector.costs import Estimate, VectorCandidate
+from clconv.schedules.vector.costs import Estimate
 from clconv.schedules.vector.search import Ladder
 from clconv.schedules.vector.staging import (
     StagedBox,
+    Stager,
     Staging,
     outer_sum,
     reads_no_padding,
@@ -111,67 +111,49 @@ class Listing(NamedTuple):
     tiles: int
 
 
-@dataclass(frozen=True)
 class GatherPlanner:
-    job: ConvJob
-    gather: Correlation
-    tile: RegisterTile
-    device: Device
+    def __init__(
+        self, job: ConvJob, gather: Correlation, tile: RegisterTile, device: Device
+    ) -> None:
+        self.job, self.gather, self.tile, self.device = job, gather, tile, device
+        self.label = f"direct/vector {tile.name}"
+        self.grid, self.taps = (gather.target.batch, *gather.grid), gather.tap_count
+        self.panels = ceil_div(gather.width, tile.panel)
+        self.phase_count = prod(map(len, gather.axis_phases))
+        self.window_rows = prod(
+            max(len(one.taps) for one in axis) for axis in gather.axis_phases[:2]
+        )
+        self.cell_lanes = 1 if tile.filter_vectors else tile.lanes
+        interleaved = tile.filter_vectors and unit_axis(gather.source) == "channels"
+        self.stager = Stager(gather, not (interleaved or tile.depthwise), tile)
+        self.in_place, self.tile_stores = self._is_in_place(), self._tile_stores()
+        self.pack_seconds = 0 if job.keeps_filters else pack_estimate(gather, tile).seconds(device)
 
     def candidate(self) -> Candidate:
-        gather, tile = self.gather, self.tile
+        gather, tile, cores = self.gather, self.tile, self.device.compute_units
         line = costs.LINE_BYTES // tile.itemsize
         panel_unit = max(line // tile.panel, 1) if tile.depthwise else 1
         chunk_unit = line if unit_axis(gather.source) == "channels" else 1
         chunk = min(gather.depth, _START_STEPS / self.taps)
         cells = min(max(_START_VALUES / max(chunk, 1), _START_LEAST_CELLS), _START_MOST_CELLS)
-        box = search.start_box(self.grid, cells)
-        settings = search.cheapest(
-            lambda settings: self.estimate(settings).seconds(self.device),
+        shared_out = gather.groups * prod(self.grid) / (_TASKS_PER_CORE * cores)
+        box = search.start_box(self.grid, min(cells, max(shared_out, _START_LEAST_CELLS)))
+        panel_ranges = max(_TASKS_PER_CORE * cores * prod(box) / gather.groups / prod(self.grid), 1)
+        space = search.Space(
             GatherSettings,
             box=search.box_ladders(self.grid, (1, 1, 1, self.cell_lanes), box),
-            panels=Ladder.cutting(self.panels, panel_unit, start=self.panels),
+            panels=Ladder.cutting(self.panels, panel_unit, start=self.panels / panel_ranges),
             chunk=Ladder.cutting(gather.depth, chunk_unit, start=chunk),
         )
-        seconds = partial(self.seconds, settings)
-        return VectorCandidate(self.label, seconds(), partial(self.plan, settings), seconds)
+        return search.searching(self.label, space, self.seconds, self.plan, self.fresh_seconds)
 
     def seconds(self, settings: GatherSettings) -> float:
-        seconds = self.estimate(settings).seconds(self.device)
-        if self.job.keeps_filters:
-            return seconds
-        return seconds + pack_estimate(self.gather, self.tile).seconds(self.device)
+        return self.estimate(settings).seconds(self.device) + self.pack_seconds
 
-    @property
-    def label(self) -> str:
-        return f"direct/vector {self.tile.name}"
+    def fresh_seconds(self, settings: GatherSettings) -> float:
+        return GatherPlanner(self.job, self.gather, self.tile, self.device).seconds(settings)
 
-    @cached_property
-    def grid(self) -> Shape:
-        return (self.gather.target.batch, *self.gather.grid)
-
-    @cached_property
-    def panels(self) -> int:
-        return ceil_div(self.gather.width, self.tile.panel)
-
-    @cached_property
-    def taps(self) -> int:
-        return self.gather.tap_count
-
-    @cached_property
-    def window_rows(self) -> int:
-        return prod(max(len(phase.taps) for phase in axis) for axis in self.gather.axis_phases[:2])
-
-    @cached_property
-    def phase_count(self) -> int:
-        return prod(map(len, self.gather.axis_phases))
-
-    @cached_property
-    def cell_lanes(self) -> int:
-        return 1 if self.tile.filter_vectors else self.tile.lanes
-
-    @cached_property
-    def in_place(self) -> bool:
+    def _is_in_place(self) -> bool:
         """Whether the source can be read where it is, and is read too few times to repay a copy."""
         gather, tile = self.gather, self.tile
         if tile.dtype != tile.real or not reads_no_padding(gather):
@@ -183,26 +165,26 @@ class GatherPlanner:
         whole_vectors = all(axis.cells % tile.lanes == 0 for axis in gather.axis_phases[2])
         return unit == "cells" and whole_vectors and self.panels == 1
 
-    @cached_property
     def fetches(self) -> bool:
+        """In a network always, so that its layers share a build."""
         nbytes = max(self.gather.source.elements, self.gather.target.elements) * self.tile.itemsize
-        streams = self.in_place and not self.tile.image_vectors and self.taps <= _MOST_FETCHING_TAPS
-        return streams and nbytes > 2 * self.device.cache_bytes
+        streams = self.in_place and self.taps <= _MOST_FETCHING_TAPS
+        pays = streams and nbytes > 2 * self.device.cache_bytes
+        return not self.tile.image_vectors and (pays or self.job.is_frugal)
 
-    @cached_property
-    def stores_vectors(self) -> bool:
-        unit = unit_axis(self.gather.target, self.gather.target_step[2])
-        if self.tile.filter_vectors:
-            return unit == "channels" and self.gather.width >= self.tile.panel
-        return unit == "cells" and self.grid[3] >= self.tile.lanes
-
-    def staged(self, settings: GatherSettings) -> StagedBox:
+    def _tile_stores(self) -> int:
         gather, tile = self.gather, self.tile
-        if tile.depthwise:
-            return StagedBox(gather, settings.box, settings.panels * tile.panel, False, tile)
-        interleaved = unit_axis(gather.source) == "channels" and tile.filter_vectors
-        chunk = min(settings.chunk, gather.depth)
-        return StagedBox(gather, settings.box, chunk, not interleaved, tile)
+        unit = unit_axis(gather.target, gather.target_step[2])
+        if tile.filter_vectors:
+            is_whole, real_lanes = unit == "channels" and gather.width >= tile.panel, gather.width
+        else:
+            is_whole, real_lanes = unit == "cells" and self.grid[3] >= tile.lanes, self.grid[3]
+        return tile.rows * tile.columns * (1 if is_whole else min(tile.lanes, real_lanes))
+
+    def staged_channels(self, settings: GatherSettings) -> int:
+        if self.tile.depthwise:
+            return settings.panels * self.tile.panel
+        return min(settings.chunk, self.gather.depth)
 
     def tiles(self, box: Shape) -> int:
         return ceil_div(prod(box[:3]) * ceil_div(box[3], self.cell_lanes), self.tile.rows)
@@ -227,18 +209,12 @@ class GatherPlanner:
             step *= 1 + rates.GATHER_ROWS_MISS_COST * missed
         return step
 
-    @cached_property
-    def tile_stores(self) -> int:
-        tile = self.tile
-        scattered = min(tile.lanes, self.gather.width if tile.filter_vectors else self.grid[3])
-        return tile.rows * tile.columns * (1 if self.stores_vectors else scattered)
-
     def estimate(self, settings: GatherSettings) -> Estimate:
         gather, tile, device, phases = self.gather, self.tile, self.device, self.phase_count
         box, panels = settings.box, min(settings.panels, self.panels)
         chunk = min(settings.chunk, gather.depth)
         chunks, tiles = ceil_div(gather.depth, chunk), panels * self.tiles(box)
-        staging, staged_bytes = self.staged(settings).cost()
+        staging, staged_bytes = self.stager.cost(box, self.staged_channels(settings))
         if self.in_place:
             shown = rates.GATHER_IN_PLACE_SHARE if chunks == 1 else 1
             staging = costs.first_touch(staged_bytes, costs.PAGE_BYTES) * shown
@@ -257,13 +233,13 @@ class GatherPlanner:
         cycles = (
             tiles * (steps + phases * tile_ends)
             + chunks * (staging + rates.GATHER_CHUNK_CYCLES + panel_starts)
-            + costs.traffic(reread, footprint, device)
-            + costs.traffic(weight_bytes, footprint + weight_bytes, device)
+            + reread * costs.wait(footprint, device)
+            + weight_bytes * costs.wait(footprint + weight_bytes, device)
             + costs.first_touch(result_bytes, written)
         )
         groups = self.task_groups(box)
         ranges = ceil_div(self.panels, panels) * ceil_div(gather.groups, groups)
-        return Estimate(Boxes.of(self.grid, box).total * ranges, cycles * groups, footprint)
+        return Estimate(prod(map(ceil_div, self.grid, box)) * ranges, cycles * groups, footprint)
 
     def plan(self, settings: GatherSettings) -> Plan:
         gather, tile, real = self.gather, self.tile, sum_type(self.gather.dtype)
@@ -278,11 +254,8 @@ class GatherPlanner:
 
     def products(self, settings: GatherSettings) -> Plan:
         gather, target, real = self.gather, self.gather.target, sum_type(self.gather.dtype)
-        staged, blocking, arena = (
-            self.staged(settings),
-            self.blocking(settings),
-            self.arena(settings),
-        )
+        staged = StagedBox(self.stager, settings.box, self.staged_channels(settings))
+        blocking, arena = self.blocking(settings), self.arena(settings, staged)
         staging, tap_offsets = self.addresses(staged)
         noted = moments_argument(self.job, gather)
         channels = range(0, blocking.chunk * staging.channel_pitch, staging.channel_pitch)
@@ -307,7 +280,7 @@ class GatherPlanner:
         return worker_plan(
             self.label,
             "conv/direct/vector/gather",
-            replace(self.tile, fetches=self.fetches),
+            replace(self.tile, fetches=self.fetches()),
             arguments,
             self.estimate(settings),
             self.device,
@@ -324,8 +297,8 @@ class GatherPlanner:
         """The pitches of what the micro-kernel reads, and each phase's offsets of taps in it."""
         gather, source = self.gather, self.gather.source
         if not self.in_place:
-            return staged.staging(), [staged.tap_offsets(phase) for phase in gather.phases]
-        staging = staged.staging()._replace(
+            return staged.staging, [staged.tap_offsets(phase) for phase in gather.phases]
+        staging = staged.staging._replace(
             pitch=_stepped(source, gather.source_step), channel_pitch=source.channel_pitch, mode=0
         )
         return staging, [
@@ -349,10 +322,10 @@ class GatherPlanner:
             in_place=self.in_place,
         )
 
-    def arena(self, settings: GatherSettings) -> GatherArena:
+    def arena(self, settings: GatherSettings, staged: StagedBox) -> GatherArena:
         gather, tile, tiles = self.gather, self.tile, self.tiles(settings.box)
         arena = Arena()
-        arena.take(0 if self.in_place else self.staged(settings).elements())
+        arena.take(0 if self.in_place else staged.elements())
         sums = self.phase_count * settings.panels * tiles * tile.elements
         waiting = arena.take(sums if settings.chunk < gather.depth else 1)
         is_ragged = tile.depthwise and gather.width % tile.lanes

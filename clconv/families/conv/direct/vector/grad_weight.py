@@ -1,7 +1,5 @@
 """The direct weight gradient; see conv/direct/vector/grad_weight.mako."""
 
-from dataclasses import dataclass
-from functools import cached_property, partial
 from math import prod
 from typing import NamedTuple
 
@@ -17,10 +15,11 @@ from clconv.core.plan import Argument, Candidate, Plan
 from clconv.families.conv.job import ConvJob
 from clconv.families.conv.weight_parts import SplitSum, WeightSettings
 from clconv.schedules.vector import costs, rates, search
-from clconv.schedules.vector.costs import Estimate, VectorCandidate
+from clconv.schedules.vector.costs import Estimate
 from clconv.schedules.vector.search import Ladder
 from clconv.schedules.vector.staging import (
     StagedBox,
+    Stager,
     outer_sum,
     run_bytes,
     unit_axis,
@@ -57,51 +56,40 @@ class WeightPlace(NamedTuple):
     in_w: int
 
 
-@dataclass(frozen=True)
 class WeightPlanner:
-    job: ConvJob
-    gather: Correlation
-    tile: RegisterTile
-    device: Device
+    def __init__(
+        self, job: ConvJob, gather: Correlation, tile: RegisterTile, device: Device
+    ) -> None:
+        self.job, self.gather, self.tile, self.device = job, gather, tile, device
+        self.label, self.taps = f"direct/vector {tile.name}", gather.tap_count
+        self.split = SplitSum(job, gather, device)
+        # Planes suit a tile best, but the transposition pays only if windows overlap.
+        overlap = self.taps > prod(gather.source_step)
+        as_given = unit_axis(gather.source) == "channels" and not overlap
+        self.stager = Stager(gather, not (tile.image_vectors or as_given), tile)
 
     def candidate(self) -> Candidate:
         gather, tile, grid = self.gather, self.tile, self.split.grid
         by_lines = unit_axis(gather.source) == "channels" or tile.image_vectors
         channel_unit = costs.LINE_BYTES // tile.itemsize if by_lines else 1
         channels = min(gather.depth, _START_WEIGHTS / gather.tap_count)
-        settings = search.cheapest(
-            self.seconds,
+        box = search.start_box(grid, _START_CELLS)
+        space = search.Space(
             WeightSettings,
-            box=search.box_ladders(grid, (1, 1, 1, 1), search.start_box(grid, _START_CELLS)),
+            box=search.box_ladders(grid, (1, 1, 1, 1), box),
             filters=Ladder.cutting(gather.width, tile.panel, start=_START_FILTERS),
             channels=Ladder.cutting(gather.depth, channel_unit, start=channels),
-            parts=self.split.parts_ladder(start=self.device.compute_units),
+            parts=self.split.parts_ladder(_START_FILTERS, channels),
         )
-        seconds = partial(self.seconds, settings)
-        return VectorCandidate(self.label, seconds(), partial(self.plan, settings), seconds)
+        return search.searching(self.label, space, self.seconds, self.plan)
 
     def seconds(self, settings: WeightSettings) -> float:
         return self.split.seconds(settings, self.estimate(settings))
 
-    @property
-    def label(self) -> str:
-        return f"direct/vector {self.tile.name}"
-
-    @cached_property
-    def split(self) -> SplitSum:
-        return SplitSum(self.job, self.gather, self.device)
-
-    @cached_property
-    def taps(self) -> int:
-        return self.gather.tap_count
-
-    def staged(self, settings: WeightSettings) -> StagedBox:
-        tile, gather = self.tile, self.gather
-        channels = settings.filters if tile.depthwise else min(settings.channels, gather.depth)
-        # Planes suit a tile best, but the transposition pays only if windows overlap.
-        overlap = self.taps > prod(gather.source_step)
-        as_given = unit_axis(gather.source) == "channels" and not overlap
-        return StagedBox(gather, settings.box, channels, not (tile.image_vectors or as_given), tile)
+    def staged_channels(self, settings: WeightSettings) -> int:
+        return (
+            settings.filters if self.tile.depthwise else min(settings.channels, self.gather.depth)
+        )
 
     def row_count(self, channels: int) -> int:
         """About how many rows `rows` gives."""
@@ -114,14 +102,11 @@ class WeightPlanner:
 
     def estimate(self, settings: WeightSettings) -> Estimate:
         gather, tile, device = self.gather, self.tile, self.device
-        box, filters, channels = (
-            settings.box,
-            settings.filters,
-            min(settings.channels, gather.depth),
-        )
+        box, filters = settings.box, settings.filters
+        channels = min(settings.channels, gather.depth)
         cells, panels = prod(box), filters // tile.panel
         parts, boxes = self.split.counts(settings)
-        staging, staged_bytes = self.staged(settings).cost()
+        staging, staged_bytes = self.stager.cost(box, self.staged_channels(settings))
         tiles = ceil_div(self.row_count(channels), tile.rows)
 
         sum_bytes = panels * tiles * tile.elements * tile.itemsize
@@ -162,10 +147,10 @@ class WeightPlanner:
         row = np.searchsorted(rows, offsets, "right") - 1
         return rows, row * row_sums + offsets - rows[row]
 
-    def arena(self, settings: WeightSettings, tiles: int) -> WeightArena:
+    def arena(self, settings: WeightSettings, staged: StagedBox, tiles: int) -> WeightArena:
         gather, tile, cells = self.gather, self.tile, prod(settings.box)
         arena = Arena()
-        arena.take(self.staged(settings).elements())
+        arena.take(staged.elements())
         panel = arena.take(cells * tile.panel)
         sums = arena.take(settings.filters // tile.panel * tiles * tile.elements)
         channels = min(settings.channels, gather.depth)
@@ -174,13 +159,13 @@ class WeightPlanner:
 
     def plan(self, settings: WeightSettings) -> Plan:
         gather, tile, (phase,) = self.gather, self.tile, self.gather.phases
-        staged = self.staged(settings)
-        staging, channels = staged.staging(), np.arange(min(settings.channels, gather.depth))
+        staged = StagedBox(self.stager, settings.box, self.staged_channels(settings))
+        staging, channels = staged.staging, np.arange(min(settings.channels, gather.depth))
         in_staged = outer_sum([channels * staging.channel_pitch, staged.tap_offsets(phase)])
         rows, in_sums = self.rows(in_staged)
         in_w = outer_sum([channels * gather.depth_pitch, weight_offsets(gather, phase)])
         tiles = ceil_div(len(rows), tile.rows)
-        arena = self.arena(settings, tiles)
+        arena = self.arena(settings, staged, tiles)
         own: dict[str, Argument] = {
             "staging": staging,
             "arena": arena,

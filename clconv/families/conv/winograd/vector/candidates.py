@@ -2,20 +2,23 @@
 
 from collections.abc import Iterator
 from math import prod
+from typing import NamedTuple
 
 from clconv.core.device import Device
-from clconv.core.options import round_up
+from clconv.core.options import Shape, round_up
 from clconv.core.plan import Candidate
 from clconv.families.conv.job import ConvJob
 from clconv.families.conv.winograd.accuracy import tiles
-from clconv.families.conv.winograd.matrices import Tile, points_of
+from clconv.families.conv.winograd.matrices import Tile, axis_tiles, tile_name
 from clconv.families.conv.winograd.vector.gather import WinogradGather
 from clconv.families.conv.winograd.vector.grad_weight import WinogradWeights
 from clconv.families.conv.winograd.vector.layer import WinogradLayer
-from clconv.families.conv.winograd.vector.tiling import WinogradPass
+from clconv.families.conv.winograd.vector.phases import Phases
+from clconv.families.conv.winograd.vector.tiling import tile_work
+from clconv.families.conv.winograd.vector.transforms import WEIGHT_ROLES, WinogradParams
 from clconv.schedules.vector import costs, rates
 
-#: How many tiles get a full search of their blocking.
+#: How many tiles are priced with a box.
 _SHORTLIST = 4
 #: Under dilation the least box is a tile for every remainder; this bounds their points' bytes.
 _MOST_BOX_BYTES = 2**28
@@ -25,39 +28,78 @@ _TYPICAL_BOX_VALUES = 4096
 _MOST_KEPT_BYTES = 2**23
 
 
+class _Rough(NamedTuple):
+    """A tile's cycles before a box is chosen: for each tile of the image, and for the filters."""
+
+    tile: Tile
+    outputs: Shape
+    each: float
+    once: float
+
+
 def candidates(job: ConvJob, device: Device) -> Iterator[Candidate]:
-    layer, for_weights = WinogradLayer(job, device), job.kind == "grad_weight"
-    params, phases = layer.params, layer.phases
-    depth, width = round_up(phases.depth, params.line), round_up(phases.width, params.panel)
-
-    def rough_cycles(tile: Tile) -> float:
-        """Products, transforms and a trip through the cache for every point."""
-        whole = WinogradPass(layer, tile)
-        points = whole.tiling.points * whole.share
-        point_bytes = points * params.itemsize
-        trip = costs.traffic(2 * point_bytes, _TYPICAL_BOX_VALUES * point_bytes, device)
-        image, second, third = (whole.transform_cycles[role] + trip for role in params.roles)
-        result, filters = (second, third) if for_weights else (third, second)
-        products = points * phases.depth * width / (rates.PRODUCTS_PER_CYCLE * params.lanes)
-        return whole.tiles * (products + depth * image + width * result) + depth * width * filters
-
-    def least_box_bytes(tile: Tile) -> int:
-        return prod(points_of(tile)) * prod(layer.dilation) * params.line * params.itemsize
-
-    accurate = tiles(layer.taps, job.problem.dtype, 1 if for_weights else phases.depth)
-    fitting = [tile for tile in accurate if least_box_bytes(tile) <= _MOST_BOX_BYTES]
+    layer = WinogradLayer(job, device)
+    fitting = _fitting(layer)
     if not fitting and job.algorithm == "winograd":
         raise ValueError(
             f"algorithm 'winograd' cannot serve this problem: with dilation "
             f"{job.problem.window.dilation} each core would need over {_MOST_BOX_BYTES:,} bytes"
         )
-    for tile in sorted(fitting, key=rough_cycles)[:_SHORTLIST]:
-        if for_weights:
-            yield WinogradWeights(layer, tile).candidate()
+    planes, rows, cells = (
+        {one.outputs: layer.tiles_along(axis, one.outputs) for one in axis_tiles(taps)}
+        for axis, taps in enumerate(layer.taps)
+    )
+    cycles = [
+        layer.grid[0] * planes[i] * rows[j] * cells[k] * each + once
+        for _, (i, j, k), each, once in fitting
+    ]
+    for best in sorted(range(len(cycles)), key=cycles.__getitem__)[:_SHORTLIST]:
+        yield from _with_tile(layer, fitting[best].tile)
+
+
+def named(job: ConvJob, device: Device, label: str) -> Candidate | None:
+    """For a tuning file, whose winner may have a tile that is not on today's shortlist."""
+    layer = WinogradLayer(job, device)
+    own = [one.tile for one in _fitting(layer) if tile_name(one.tile) in label.split()]
+    return next(
+        (one for tile in own for one in _with_tile(layer, tile) if one.label == label), None
+    )
+
+
+def _with_tile(layer: WinogradLayer, tile: Tile) -> Iterator[Candidate]:
+    job = layer.job
+    if job.kind == "grad_weight":
+        yield WinogradWeights(layer, tile).candidate()
+        return
+    shared = WinogradGather(layer, tile, own_filters=False)
+    is_too_large = job.is_frugal and shared.filters.nbytes > _MOST_KEPT_BYTES
+    if not is_too_large:
+        yield shared.candidate()
+    if is_too_large or (not job.keeps_filters and shared.filters.nbytes > layer.device.cache_bytes):
+        yield WinogradGather(layer, tile, own_filters=True).candidate()
+
+
+def _fitting(layer: WinogradLayer) -> list[_Rough]:
+    return _rough(layer.params, layer.phases, prod(layer.dilation), layer.device)
+
+
+@costs.rated_cache
+def _rough(
+    params: WinogradParams, phases: Phases, interleaved: int, device: Device
+) -> list[_Rough]:
+    """The tiles that are accurate and fit: products, transforms and a trip through the cache."""
+    depth, width = round_up(phases.depth, params.line), round_up(phases.width, params.panel)
+    for_weights, found = params.roles == WEIGHT_ROLES, []
+    for tile in tiles(phases.window, params.dtype.dtype, 1 if for_weights else phases.depth):
+        work = tile_work(params, phases, tile)
+        if work.points * interleaved * params.line * params.itemsize > _MOST_BOX_BYTES:
             continue
-        shared = WinogradGather(layer, tile, own_filters=False)
-        is_too_large = job.is_frugal and shared.filters.nbytes > _MOST_KEPT_BYTES
-        if not is_too_large:
-            yield shared.candidate()
-        if is_too_large or (not job.keeps_filters and shared.filters.nbytes > device.cache_bytes):
-            yield WinogradGather(layer, tile, own_filters=True).candidate()
+        points = work.points * work.share
+        point_bytes = points * params.itemsize
+        trip = costs.traffic(2 * point_bytes, _TYPICAL_BOX_VALUES * point_bytes, device)
+        image, second, third = (work.cycles[role] + trip for role in params.roles)
+        result, filters = (second, third) if for_weights else (third, second)
+        products = points * phases.depth * width / (rates.PRODUCTS_PER_CYCLE * params.lanes)
+        each = products + depth * image + width * result
+        found.append(_Rough(tile, work.outputs, each, depth * width * filters))
+    return found

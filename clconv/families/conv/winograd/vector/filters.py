@@ -51,9 +51,9 @@ class WinogradFilters:
         self.nbytes = kernel.tiling.points * phases.depth * filters * params.itemsize
         memory = params.itemsize / rates.WINOGRAD_READ_BYTES_PER_CYCLE
         read = rates.WINOGRAD_READ_CYCLES if kernel.layer.is_whole else rates.WINOGRAD_PICK_CYCLES
-        reads = kernel.gather.tap_count / phases.count * (read + memory)
+        reads = phases.tap_count / phases.count * (read + memory)
         #: For one channel of one filter.
-        self.cycles = kernel.transform_cycles["filter"] + reads
+        self.cycles = kernel.work.cycles["filter"] + reads
 
     def blocking(self, block: int, run: int) -> FilterBlocking:
         kernel, phases, piece = self._kernel, self._kernel.phases, min(run, _TASK_CHANNELS)
@@ -68,12 +68,13 @@ class WinogradFilters:
         )
 
     def estimate(self, block: int, run: int) -> Estimate:
-        kernel, blocking, device = self._kernel, self.blocking(block, run), self._kernel.device
-        tasks = kernel.gather.groups * blocking.blocks * blocking.runs * blocking.pieces
-        nbytes = self.nbytes * kernel.share
+        kernel, phases, piece = self._kernel, self._kernel.phases, min(run, _TASK_CHANNELS)
+        pieces = ceil_div(phases.depth, run) * ceil_div(run, piece)
+        tasks = kernel.gather.groups * ceil_div(phases.width, block) * pieces
+        nbytes = self.nbytes * kernel.work.share
         # A line is read before it is written.
-        waits = 2 * costs.traffic(nbytes / tasks, nbytes / device.compute_units, device)
-        return Estimate(tasks, block * blocking.piece * self.cycles + waits, 0)
+        waits = 2 * nbytes / tasks * costs.wait(nbytes / kernel.device.compute_units, kernel.device)
+        return Estimate(tasks, block * piece * self.cycles + waits, 0)
 
     def operand(self, block: int, run: int) -> Operand:
         blocking, gather = self.blocking(block, run), self._kernel.gather

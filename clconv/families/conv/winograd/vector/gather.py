@@ -1,6 +1,5 @@
 """Winograd's forward pass and input gradient on CPUs; see conv/winograd/vector/gather.mako."""
 
-from functools import partial
 from math import prod
 from typing import NamedTuple
 
@@ -18,15 +17,17 @@ from clconv.families.conv.winograd.vector.landing import joined_phases, landings
 from clconv.families.conv.winograd.vector.layer import WinogradLayer
 from clconv.families.conv.winograd.vector.tiling import Weights, WinogradPass
 from clconv.schedules.vector import costs, rates, search
-from clconv.schedules.vector.costs import Estimate, VectorCandidate
+from clconv.schedules.vector.costs import Estimate
 from clconv.schedules.vector.search import Ladder
 from clconv.schedules.vector.staging import run_bytes, unit_axis
 from clconv.schedules.vector.workers import Boxes, Multiply, joined_row, odd_lines, worker_plan
 
 #: The tiles in a box and the filters in a block that the search starts from.
 _START_TILES, _START_BLOCK = 24, 32
+#: A box is no smaller, even if the cores must then share out its filters.
+_LEAST_START_TILES = 12
 #: A task that transforms its own filters needs more tiles to repay that, and short runs.
-_OWN_START_TILES, _OWN_START_RUN = 100, 32
+_OWN_START_TILES, _OWN_START_BLOCK, _OWN_START_RUN = 100, 96, 64
 
 
 class WinogradSettings(NamedTuple):
@@ -87,85 +88,94 @@ class WinogradGather(WinogradPass):
         #: Whether each task transforms the filters that it uses, in its cache.
         self.own_filters = own_filters
         self.filters = WinogradFilters(self)
-
-    @property
-    def label(self) -> str:
-        return super().label + (" own filters" if self.own_filters else "")
+        self.label += " own filters" * own_filters
+        self._filter_seconds: dict[tuple[int, int], float] = {}
 
     def candidate(self) -> Candidate:
-        phases, params, device = self.phases, self.params, self.device
-        widths = partial(Ladder.cutting, phases.width, params.panel)
-        runs = partial(Ladder.cutting, phases.depth, params.line)
+        phases, params, cores = self.phases, self.params, self.device.compute_units
+        all_tiles = self.tiles * self.gather.groups
         if self.own_filters:
-            box, run = self.box_ladders(_OWN_START_TILES), runs(_OWN_START_RUN)
-            block, filters = widths(params.panel), widths(phases.width / device.compute_units)
+            tiles, run = min(_OWN_START_TILES, self.tiles), _OWN_START_RUN
+            block = filters = min(
+                phases.width * min(all_tiles / tiles / cores, 1), _OWN_START_BLOCK
+            )
         else:
-            box, run = self.box_ladders(_START_TILES), runs(phases.channels)
-            block, filters = widths(_START_BLOCK), widths(phases.width)
-        settings = search.cheapest(
-            self.seconds, WinogradSettings, box=box, block=block, filters=filters, run=run
+            tiles = min(_START_TILES, max(all_tiles / cores, _LEAST_START_TILES), self.tiles)
+            run, block = phases.depth, _START_BLOCK
+            filters = phases.width * min(all_tiles / tiles / cores, 1)
+        space = search.Space(
+            WinogradSettings,
+            box=self.box_ladders(tiles),
+            block=Ladder.cutting(phases.width, params.panel, block),
+            filters=Ladder.cutting(phases.width, params.panel, filters),
+            run=Ladder.cutting(phases.depth, params.line, run),
         )
-        return VectorCandidate(
-            self.label,
-            self.seconds(settings),
-            plan=partial(self.plan, settings),
-            reprice=lambda: WinogradGather(self.layer, self.tile, self.own_filters).seconds(
-                settings
-            ),
-        )
+        return search.searching(self.label, space, self.seconds, self.plan, self.fresh_seconds)
 
     def seconds(self, settings: WinogradSettings) -> float:
         seconds = self.estimate(settings).seconds(self.device)
         if self.own_filters or self.job.keeps_filters:
             return seconds
-        run = min(settings.run, self.phases.depth)
-        return seconds + self.filters.estimate(settings.block, run).seconds(self.device)
+        if (
+            cut := (settings.block, min(settings.run, self.phases.depth))
+        ) not in self._filter_seconds:
+            self._filter_seconds[cut] = self.filters.estimate(*cut).seconds(self.device)
+        return seconds + self._filter_seconds[cut]
+
+    def fresh_seconds(self, settings: WinogradSettings) -> float:
+        return WinogradGather(self.layer, self.tile, self.own_filters).seconds(settings)
 
     def estimate(self, settings: WinogradSettings) -> Estimate:
-        gather, params, device, depth = self.gather, self.params, self.device, self.phases.depth
-        box, block = settings.box, settings.block
-        blocks, runs = ceil_div(settings.filters, block), ceil_div(depth, settings.run)
-        tiles, points = self.mean_tiles(box), self.tiling.points
-        held = depth if blocks > 1 else min(settings.run, depth)
-        image_cycles, staged_bytes = self.image_cycles(self.layer.source, "image", box, held)
+        work, device, depth = self.work, self.device, self.phases.depth
+        box, block, filters, run = settings
+        blocks, runs = ceil_div(filters, block), ceil_div(depth, run)
+        boxes = prod(map(ceil_div, self.grid, box))
+        tiles, held = self.tiles / boxes, depth if blocks > 1 or runs == 1 else run
+        image_cycles, staged_bytes = self.image_cycles(self.layer.source, "image", box, tiles, held)
+        image_cycles += rates.WINOGRAD_GUARD_CYCLES_PER_BYTE * staged_bytes
 
-        point_bytes = points * params.itemsize
-        image_bytes = point_bytes * self.image_share * self.tiles_in(box) * depth
-        product_bytes = point_bytes * self.result_share * self.tiles_in(box) * block
-        result_bytes = prod(box) * block * params.itemsize
-        filter_bytes = point_bytes * self.share * depth * block
+        point_bytes = work.points * self.params.itemsize
+        box_bytes = point_bytes * self.tiles_in(box)
+        image_bytes = box_bytes * work.image_share * depth
+        product_bytes = box_bytes * work.result_share * block
+        result_bytes = prod(box) * block * self.params.itemsize
+        filter_bytes = point_bytes * work.share * depth * block
         # Here and below, what is both written and read counts twice.
         passing = product_bytes + (2 * filter_bytes + image_bytes) / runs
         footprint = (image_bytes + filter_bytes) * held / depth + product_bytes + staged_bytes
+        passing_wait, image_wait = costs.wait(passing, device), costs.wait(footprint, device)
         rereads = min(runs, rates.WINOGRAD_MOST_REREADS) if blocks > 1 else 1
 
-        sweeps = points * self.share * runs * block / params.panel
-        joined, each = joined_phases(self.layer, block), min(block, gather.width)
-        step = gather.target_step[2] // joined
-        row = joined * (joined_row(box, self.grid) if max(gather.target_step) == 1 else box[3])
-        row_copy = costs.copy(row, each, params.lanes, "channels", unit_axis(gather.target, step))
-        written = run_bytes(gather.target, (*box[1:3], box[3] * joined), each, params.itemsize)
+        sweeps = work.points * work.share * runs * block / self.params.panel
         block_cycles = (
             sweeps * self.sweep_cycles(tiles, depth / runs)
-            + tiles * block * self.transform_cycles["result"]
-            + prod(box) * block / (row * each) * row_copy
-            + costs.first_touch(result_bytes * step, written)
-            + costs.traffic(rereads * image_bytes, footprint, device)
-            + costs.traffic(2 * runs * product_bytes + 2 * result_bytes, passing, device)
+            + tiles * block * work.cycles["result"]
+            + self.landing_cycles(box, block)
+            + rereads * image_bytes * image_wait
+            + 2 * (runs * product_bytes + result_bytes) * passing_wait
         )
         if self.own_filters:
-            block_cycles += block * depth * self.filters.cycles
-            block_cycles += costs.traffic(2 * filter_bytes, passing, device)
+            block_cycles += block * depth * self.filters.cycles + 2 * filter_bytes * passing_wait
         else:
-            awaited = filter_bytes * rates.WINOGRAD_FILTER_WAIT_SHARE
-            all_filters = self.filters.nbytes * self.share
-            block_cycles += costs.traffic(awaited, footprint + all_filters, device)
-        image_cycles = image_cycles * depth / held + costs.traffic(image_bytes, footprint, device)
-        ranges = ceil_div(self.phases.width, blocks * block)
-        tasks = gather.groups * ranges * prod(map(ceil_div, self.grid, box))
-        scratch_bytes = (image_bytes * held / depth + passing) / self.share
-        scratch_bytes += max(staged_bytes, result_bytes)
-        return Estimate(tasks, image_cycles + blocks * block_cycles, int(scratch_bytes))
+            wait = costs.wait(footprint + self.filters.nbytes * work.share, device)
+            block_cycles += filter_bytes * rates.WINOGRAD_FILTER_WAIT_SHARE * wait
+        cycles = image_cycles * depth / held + image_bytes * image_wait + blocks * block_cycles
+        tasks = self.gather.groups * ceil_div(self.phases.width, blocks * block) * boxes
+        scratch_bytes = (image_bytes * held / depth + passing) / work.share
+        return Estimate(tasks, cycles, int(scratch_bytes + max(staged_bytes, result_bytes)))
+
+    def landing_cycles(self, box: Shape, block: int) -> float:
+        """From a block's box of results to the target."""
+        gather, itemsize, each = self.gather, self.params.itemsize, min(block, self.gather.width)
+        if gather.target_step == (1, 1, 1):
+            joined, step, row = 1, 1, joined_row(box, self.grid)
+        else:
+            joined = joined_phases(self.layer, block)
+            step, row = gather.target_step[2] // joined, joined * box[3]
+        copy = costs.copy(row, each, self.params.lanes, "channels", unit_axis(gather.target, step))
+        written = run_bytes(gather.target, (box[1], box[2], box[3] * joined), each, itemsize)
+        results = prod(box) * block
+        return results / (row * each) * copy + costs.first_touch(results * itemsize * step, written)
 
     def plan(self, settings: WinogradSettings) -> Plan:
         builder = PlanBuilder(self.label, self.device)

@@ -1,27 +1,23 @@
 """Winograd's weight gradient on CPUs; see conv/winograd/vector/grad_weight.mako."""
 
-from dataclasses import replace
-from functools import cached_property, partial
+from math import prod
 from typing import NamedTuple
 
-from clconv.core.correlation import AxisPhase, Correlation
 from clconv.core.elements import sum_type
 from clconv.core.job import Operand
-from clconv.core.options import round_up
+from clconv.core.options import ceil_div, round_up
 from clconv.core.plan import Argument, Candidate, Plan
-from clconv.families.conv.steps import filters_of
 from clconv.families.conv.weight_parts import SplitSum, WeightSettings
-from clconv.families.conv.winograd.matrices import points_of
+from clconv.families.conv.winograd.matrices import Tile, points_of
+from clconv.families.conv.winograd.vector.layer import WinogradLayer
 from clconv.families.conv.winograd.vector.tiling import Weights, WinogradPass
 from clconv.schedules.vector import costs, rates, search
-from clconv.schedules.vector.costs import Estimate, VectorCandidate
+from clconv.schedules.vector.costs import Estimate
 from clconv.schedules.vector.search import Ladder
 from clconv.schedules.vector.workers import Multiply, odd_lines, worker_plan
 
 #: The search starts from a box of so many tiles, and a task of so many filters and channels.
 _START_TILES, _START_SIDE = 48, 64
-#: And from about so many parts, if such tasks are too few to fill the cores.
-_START_PARTS = 99
 
 
 class PointPitches(NamedTuple):
@@ -48,71 +44,50 @@ class WinogradWeightArena(NamedTuple):
 
 
 class WinogradWeights(WinogradPass):
+    def __init__(self, layer: WinogradLayer, tile: Tile) -> None:
+        super().__init__(layer, tile)
+        self.split = SplitSum(self.job, self.gather, self.device, self.phases.depth)
+
     def candidate(self) -> Candidate:
-        gather, params = self.split.gather, self.params
-        fills_cores = gather.depth * gather.width > _START_SIDE**2 * self.device.compute_units
-        settings = search.cheapest(
-            self.seconds,
+        space = search.Space(
             WeightSettings,
             box=self.box_ladders(_START_TILES),
-            filters=Ladder.cutting(gather.width, params.panel, start=_START_SIDE),
-            channels=Ladder.cutting(gather.depth, params.line, start=_START_SIDE),
-            parts=self.split.parts_ladder(start=1 if fills_cores else _START_PARTS),
+            filters=Ladder.cutting(self.gather.width, self.params.panel, start=_START_SIDE),
+            channels=Ladder.cutting(self.phases.depth, self.params.line, start=_START_SIDE),
+            parts=self.split.parts_ladder(_START_SIDE, _START_SIDE),
         )
-        return VectorCandidate(
-            self.label,
-            self.seconds(settings),
-            plan=partial(self.plan, settings),
-            reprice=lambda: WinogradWeights(self.layer, self.tile).seconds(settings),
-        )
+        return search.searching(self.label, space, self.seconds, self.plan, self.fresh_seconds)
 
     def seconds(self, settings: WeightSettings) -> float:
         return self.split.seconds(settings, self.estimate(settings))
 
-    @cached_property
-    def split(self) -> SplitSum:
-        return SplitSum(self.job, replace(self.gather, depth=self.phases.depth), self.device)
-
-    @cached_property
-    def gradient(self) -> Correlation:
-        """The staging of y, as that of a window of one tap with zeros outside."""
-        phases = tuple((AxisPhase(0, cells, range(1), range(1)),) for cells in self.grid[1:])
-        gather = self.gather
-        return replace(
-            gather, source=gather.target, depth=gather.width, source_step=(1, 1, 1),
-            axis_phases=phases, mode=0,
-        )  # fmt: skip
+    def fresh_seconds(self, settings: WeightSettings) -> float:
+        return WinogradWeights(self.layer, self.tile).seconds(settings)
 
     def estimate(self, settings: WeightSettings) -> Estimate:
-        gather, params, device = self.gather, self.params, self.device
+        layer, work, params, phases = self.layer, self.work, self.params, self.phases
         box, filters, channels = (
             settings.box,
             settings.filters,
-            min(settings.channels, self.phases.depth),
+            min(settings.channels, phases.depth),
         )
         parts, boxes = self.split.counts(settings)
-        x_cycles, staged_bytes = self.image_cycles(self.layer.source, "image", box, channels)
-        y_cycles, _ = self.image_cycles(self.gradient, "result'", box, filters)
-        point_bytes = self.tiling.points * params.itemsize
-        image_bytes = point_bytes * self.tiles_in(box) * (channels * self.share + filters)
-        sum_bytes = point_bytes * self.share * channels * filters
+        tiles = self.tiles / prod(map(ceil_div, self.grid, box))
+        x_cycles, staged_bytes = self.image_cycles(layer.source, "image", box, tiles, channels)
+        y_cycles, _ = self.image_cycles(layer.gradient, "result'", box, tiles, filters)
+        point_bytes = work.points * params.itemsize
+        image_bytes = point_bytes * self.tiles_in(box) * (channels * work.share + filters)
+        sum_bytes = point_bytes * work.share * channels * filters
         footprint = staged_bytes + image_bytes + sum_bytes
-        sweeps = self.tiling.points * self.share * filters / params.panel
-        box_cycles = (
-            x_cycles
-            + y_cycles
-            + sweeps * self.sweep_cycles(channels, self.mean_tiles(box))
-            # The points are written and then read.
-            + costs.traffic(2 * image_bytes + sum_bytes, footprint, device)
-        )
+        wait = costs.wait(footprint, self.device)
+        sweeps = work.points * work.share * filters / params.panel
+        box_cycles = x_cycles + y_cycles + sweeps * self.sweep_cycles(channels, tiles)
+        box_cycles += (rates.WINOGRAD_POINT_TRIPS * image_bytes + sum_bytes) * wait
         memory = params.itemsize / rates.WINOGRAD_WRITE_BYTES_PER_CYCLE
-        write = rates.WINOGRAD_WRITE_CYCLES if self.layer.is_whole else rates.WINOGRAD_PICK_CYCLES
-        writes = gather.tap_count / self.phases.count * (write + memory)
-        cycles = boxes * box_cycles + channels * filters * (
-            self.transform_cycles["filter'"] + writes
-        )
-        cycles += costs.traffic(sum_bytes, footprint, device)
-        return Estimate(self.split.tasks(settings, parts), cycles, int(footprint / self.share))
+        write = rates.WINOGRAD_WRITE_CYCLES if layer.is_whole else rates.WINOGRAD_PICK_CYCLES
+        weight_cycles = work.cycles["filter'"] + phases.tap_count / phases.count * (write + memory)
+        cycles = boxes * box_cycles + channels * filters * weight_cycles + sum_bytes * wait
+        return Estimate(self.split.tasks(settings, parts), cycles, int(footprint / work.share))
 
     def plan(self, settings: WeightSettings) -> Plan:
         gather, itemsize = self.gather, self.params.itemsize
@@ -125,12 +100,11 @@ class WinogradWeights(WinogradPass):
             sums=odd_lines(channels * filters, itemsize),
         )
         x_staged = self.staged(self.layer.source, box, channels)
-        y_staged = self.staged(self.gradient, box, filters)
+        y_staged = self.staged(self.layer.gradient, box, filters)
         weights = self.weights(self.params, "filter'", pitches.sums)
         arena = self.arena(tiles, max(x_staged.elements(), y_staged.elements()), pitches, weights)
         split, phase_table = self.phases.table(points_of(self.tile))
         own: dict[str, Argument] = {
-            "filters": filters_of(gather),
             "split": split,
             "tiling": self.tiling,
             "x_images": self.images(x_staged, "image", matrices.a, pitches.x),

@@ -65,7 +65,7 @@ class GuardedBox:
             axes = zip(kernel.tiling.outputs, kernel.cell_pitches(pitch))
             return outer_sum(np.arange(count) * apart for count, apart in axes)
 
-        staged = self.staged.tap_offsets(layer.source.phases[0])
+        staged = self.staged.tap_offsets(layer.source.gather.phases[0])
         listed = [
             sorted(own, key=lambda tap: tap.in_w) if layer.is_whole else own
             for own in layer.phases.tap_places

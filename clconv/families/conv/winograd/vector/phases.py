@@ -56,7 +56,7 @@ class Split(NamedTuple):
     short_filters: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Phases:
     #: On each axis: the longest window, the stored taps of each phase, and their pitch in w.
     window: Shape
@@ -72,6 +72,10 @@ class Phases:
     @cached_property
     def count(self) -> int:
         return prod(map(len, self.axis_taps))
+
+    @cached_property
+    def tap_count(self) -> int:
+        return prod(sum(map(len, phases)) for phases in self.axis_taps)
 
     @cached_property
     def depth(self) -> int:

@@ -1,17 +1,18 @@
 """What the Winograd passes share on CPUs: boxes of tiles, and their images in scratch."""
 
 from math import prod
+from operator import mul
 from typing import NamedTuple
 
-from clconv.core.correlation import Correlation
 from clconv.core.layout import dense_pitches
 from clconv.core.options import Shape, ceil_div, round_up
 from clconv.families.conv.winograd.matrices import Tile, points_of, tile_name
 from clconv.families.conv.winograd.vector.layer import WinogradLayer
+from clconv.families.conv.winograd.vector.phases import Phases
 from clconv.families.conv.winograd.vector.transforms import Transform, WinogradParams
 from clconv.schedules.vector import costs, rates, search
 from clconv.schedules.vector.search import Ladder
-from clconv.schedules.vector.staging import StagedBox, Staging
+from clconv.schedules.vector.staging import StagedBox, Stager, Staging
 from clconv.schedules.vector.workers import Arena
 
 
@@ -48,6 +49,35 @@ class Weights(NamedTuple):
     as_stored: int
 
 
+class TileWork(NamedTuple):
+    """What a tile takes, whatever the image."""
+
+    outputs: Shape
+    points: int
+    #: The share of the points that is left once short phases skip theirs: of the filters, of the
+    #: image and of the result.
+    share: float
+    image_share: float
+    result_share: float
+    #: Of the transforms, by role, for one channel of one tile.
+    cycles: dict[str, float]
+
+
+@costs.rated_cache
+def tile_work(params: WinogradParams, phases: Phases, tile: Tile) -> TileWork:
+    points = points_of(tile)
+    share = phases.needed_points(points) / prod(points)
+    image, result = (1, share) if phases.splits_filters else (share, 1)
+    shares = {"image": image, "result": result, "result'": 1}
+    cycles = {
+        role: shares.get(role, share) * params.cycles(tile, role) / params.line
+        for role in params.roles
+    }
+    return TileWork(
+        tuple(axis.outputs for axis in tile), prod(points), share, image, result, cycles
+    )
+
+
 class WinogradPass:
     """A layer with one choice of tile. It keeps the rates that it first saw, so other rates need a
     new instance."""
@@ -56,46 +86,24 @@ class WinogradPass:
         self.layer, self.tile, self.params = layer, tile, layer.params
         self.job, self.gather, self.device = layer.job, layer.gather, layer.device
         self.grid, self.phases = layer.grid, layer.phases
-        outputs, points = tuple(axis.outputs for axis in tile), points_of(tile)
-        self.tiling = TileShape(outputs, layer.dilation, prod(points))
-        #: The least box: under dilation, tiles interleave.
-        self.units = (1, *(m * e for m, e in zip(outputs, layer.dilation)))
-        #: The share of the points that is left once short phases skip theirs: of the filters, and
-        #: of whichever side is split.
-        self.share = share = layer.phases.needed_points(points) / prod(points)
-        self.image_share, self.result_share = (
-            (1, share) if self.phases.splits_filters else (share, 1)
-        )
-        shares = {"image": self.image_share, "result": self.result_share, "result'": 1}
-        #: By role, for one channel of one tile.
-        self.transform_cycles = {
-            role: shares.get(role, share) * layer.params.cycles(tile, role) / layer.params.line
-            for role in layer.params.roles
-        }
-        # Boxes at the edge skip the tiles that lie outside.
-        self.tiles = prod(
-            length // unit * e + min(e, length % unit)
-            for length, unit, e in zip(self.grid, self.units, (1, *layer.dilation))
-        )
+        self.work = work = tile_work(layer.params, layer.phases, tile)
+        self.tiling = TileShape(work.outputs, layer.dilation, work.points)
+        self.tiles = layer.tile_count(work.outputs)
+        self.label = f"winograd/vector {tile_name(tile)}"
 
-    @property
-    def label(self) -> str:
-        return f"winograd/vector {tile_name(self.tile)}"
-
-    def box_ladders(self, start_tiles: int) -> list[Ladder]:
+    def box_ladders(self, start_tiles: float) -> list[Ladder]:
         """Boxes of whole tiles, from one of about `start_tiles` in long rows."""
         outputs = (1, *self.tiling.outputs)
         *outer, in_row = map(ceil_div, self.grid, outputs)
         row = min(in_row, start_tiles)
         _, *rest = search.start_box((1, *outer), start_tiles / row)
         start = [count * size for count, size in zip((*rest, row), outputs)]
-        return search.box_ladders(self.grid, self.units, start)
+        # Under dilation, tiles interleave.
+        units = (1, *map(mul, self.tiling.outputs, self.tiling.dilation))
+        return search.box_ladders(self.grid, units, start)
 
     def tiles_in(self, box: Shape) -> int:
         return prod(box) // prod(self.tiling.outputs)
-
-    def mean_tiles(self, box: Shape) -> float:
-        return self.tiles / prod(map(ceil_div, self.grid, box))
 
     def sweep_cycles(self, rows: float, depth: float) -> float:
         """For one panel."""
@@ -106,27 +114,28 @@ class WinogradPass:
         starts = rates.WINOGRAD_TILE_CYCLES * (whole + bool(rest))
         return steps * depth + starts + rates.WINOGRAD_PANEL_CYCLES
 
-    def staged(self, gather: Correlation, box: Shape, channels: int) -> StagedBox:
+    def staged_channels(self, stager: Stager, box: Shape, channels: int) -> int:
         """As many lines of channels at once as leave half of the cache free."""
-        params = self.params
-        cells = prod(StagedBox(gather, box, 1, False, params).lengths)
-        lines = max(1, self.device.cache_bytes // 2 // (cells * params.line * params.itemsize))
-        chunks = ceil_div(channels, lines * params.line)
-        return StagedBox(
-            gather, box, round_up(ceil_div(channels, chunks), params.line), False, params
+        line, (planes, rows, cells) = self.params.line, stager.axes(box)
+        line_bytes = (
+            box[0] * planes.length * rows.length * cells.length * line * self.params.itemsize
         )
+        chunks = ceil_div(channels, (self.device.cache_bytes // 2 // line_bytes or 1) * line)
+        return ceil_div(channels, chunks * line) * line
+
+    def staged(self, stager: Stager, box: Shape, channels: int) -> StagedBox:
+        return StagedBox(stager, box, self.staged_channels(stager, box, channels))
 
     def image_cycles(
-        self, gather: Correlation, role: str, box: Shape, channels: int
+        self, stager: Stager, role: str, box: Shape, tiles: float, channels: int
     ) -> tuple[float, int]:
-        """The cycles from an operand's box to its points, and the bytes staged at once."""
-        staged = self.staged(gather, box, channels)
-        cycles, nbytes = staged.cost()
+        """The cycles from an operand's box of `tiles` to its points, and the bytes staged at once."""
+        at_once = self.staged_channels(stager, box, channels)
+        cycles, nbytes = stager.cost(box, at_once)
         # Written once and read once.
-        cycles += costs.traffic(2 * nbytes, nbytes, self.device)
-        transforms = self.mean_tiles(box) * round_up(channels, self.params.line)
-        staging = cycles * channels / staged.channels
-        return staging + transforms * self.transform_cycles[role], nbytes
+        cycles += 2 * nbytes * costs.wait(nbytes, self.device)
+        transforms = tiles * round_up(channels, self.params.line) * self.work.cycles[role]
+        return cycles * channels / at_once + transforms, nbytes
 
     def transform_arena(self, weights: Weights) -> tuple[Arena, int]:
         """Scratch that starts with a transform's temporary tile, and where the taps follow it."""
@@ -142,7 +151,7 @@ class WinogradPass:
         return tuple(e * cells for e, cells in zip(self.tiling.dilation, pitch[1:]))
 
     def images(self, staged: StagedBox, role: str, tile_pitch: int, point_pitch: int) -> Images:
-        staging = staged.staging()
+        staging = staged.staging
         source, target = self.cell_pitches(staging.pitch), self.point_pitches(point_pitch)
         transform = self.params.transform(self.tile, role, source, target)
         cells, slots = prod(staged.lengths[1:]), staging.planes + staging.rows + 2 * staging.runs

@@ -1,7 +1,7 @@
 """Winograd's transforms as passes over a tile; see conv/winograd/vector/lib/transform.mako."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from math import prod
 from typing import NamedTuple
 
@@ -66,11 +66,11 @@ class WinogradParams(RegisterTile):
     lengths: Shape = ()
     roles: tuple[str, ...] = ()
 
-    @property
+    @cached_property
     def line(self) -> int:
         return min(self.panel, costs.LINE_BYTES // self.itemsize)
 
-    @property
+    @cached_property
     def keys(self) -> list[tuple[AxisTile, str]]:
         axes = [axis for taps in self.lengths for axis in axis_tiles(taps)]
         return [(axis, role) for axis in axes for role in self.roles]
@@ -102,6 +102,7 @@ class WinogradParams(RegisterTile):
             )
         return Transform(len(passes), (*passes, *passes[:1] * (3 - len(passes))))
 
+    @costs.rated_cache
     def cycles(self, tile: Tile, role: str) -> float:
         """For one line of channels of one tile."""
         vectors, total = self.line // self.lanes, 0.0
