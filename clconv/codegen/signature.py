@@ -67,7 +67,7 @@ def signature(launch: Launch) -> Signature:
 
 
 def _form(value: Any) -> Hashable:
-    """All of an argument that its declaration shows. A struct or an array is its class and parts."""
+    """What an argument's declaration shows. A struct or an array is its class and parts."""
     if isinstance(value, Pointer):
         return Pointer("", value.dtype, writes=value.writes)
     if isinstance(value, Real):

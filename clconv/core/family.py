@@ -26,6 +26,10 @@ def _serves_all(job: object, device: Device) -> None:
     return None
 
 
+def _lists_all(job: object, device: Device, label: str) -> None:
+    return None
+
+
 @dataclass(frozen=True)
 class Solver(Generic[J]):
     """One algorithm."""
@@ -36,6 +40,8 @@ class Solver(Generic[J]):
     #: The reason why it cannot serve a job, or None.
     why_not: Callable[[J, Device], str | None] = _serves_all
     promise: Promise = "exact"
+    #: For a label in a tuning file: the candidate, if it serves but is no longer among the listed.
+    unlisted: Callable[[J, Device, str], Candidate | None] = _lists_all
 
 
 class Tuning(NamedTuple):

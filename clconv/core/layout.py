@@ -1,6 +1,7 @@
 """The three axis orders, and the strided view through which kernels see any of them."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from math import prod
 from typing import NamedTuple, TypeVar
 
@@ -91,6 +92,7 @@ class Embedding(NamedTuple):
         return self.layout.tensor(batch, self.channels, spatial)._replace(channels=channels)
 
 
+@lru_cache(maxsize=1024)
 def dense_pitches(shape: Shape) -> Shape:
     return tuple(prod(shape[axis + 1 :]) for axis in range(len(shape)))
 

@@ -61,14 +61,23 @@ def check_algorithm(job: Job, device: Device) -> None:
 def ranked(job: Job, device: Device) -> list[Candidate]:
     """The job's candidates, the fastest by the cost model first."""
     check_algorithm(job, device)
-    serving = [solver for solver in _allowed(job) if not solver.why_not(job, device)]
-    found = [candidate for solver in serving for candidate in solver.candidates(job, device)]
+    found = [one for solver in _serving(job, device) for one in solver.candidates(job, device)]
     return sorted(found, key=lambda candidate: candidate.seconds)
+
+
+def unlisted(job: Job, device: Device, label: str) -> Candidate | None:
+    """The candidate with that label, of those that `ranked` leaves out."""
+    found = (solver.unlisted(job, device, label) for solver in _serving(job, device))
+    return next(filter(None, found), None)
 
 
 def modelled_plans(job: Job, device: Device) -> Iterator[Plan]:
     """The job's plans, the fastest by the cost model first."""
     return (candidate.plan() for candidate in ranked(job, device))
+
+
+def _serving(job: Job, device: Device) -> list[Solver[Any]]:
+    return [solver for solver in _allowed(job) if not solver.why_not(job, device)]
 
 
 def _allowed(job: Job) -> list[Solver[Any]]:

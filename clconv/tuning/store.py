@@ -20,7 +20,7 @@ from clconv.core.device import Device
 from clconv.core.elements import DType
 from clconv.core.job import Job
 from clconv.core.plan import Candidate, Plan
-from clconv.families.registry import family_of, tuning_of
+from clconv.families.registry import family_of, tuning_of, unlisted
 
 FORMAT = 1
 #: The first release kept one digest, of all its kernels. Its winners on a CPU stand.
@@ -72,11 +72,13 @@ def stored_plan(
         return None
     by_label = {candidate.label: candidate for candidate in candidates}
     is_stale = False
-    for winner in (one for one in reversed(winners) if one.label in by_label):
+    for winner in reversed(winners):
+        if not (candidate := by_label.get(winner.label) or unlisted(job, device, winner.label)):
+            continue
         still_serves = winner.kernels == _FIRST_RELEASE and device.schedule == "vector"
         is_current = still_serves or winner.kernels == digest(winner.templates)
         if winner.driver == device.identity and is_current:
-            return by_label[winner.label].plan()
+            return candidate.plan()
         is_stale = True
     if is_stale and warns:
         warnings.warn(

@@ -55,7 +55,13 @@ def _solver(name: str, module: Any, promise: Promise = "exact") -> Solver[ConvJo
         is_first = name == _allowed(job)[0].name
         return [Candidate(plain.LABEL, 0.0, partial(plain.plan, job, device))] * is_first
 
-    return Solver(name, candidates, module.why_not, promise)
+    def unlisted(job: ConvJob, device: Device, label: str) -> Candidate | None:
+        if border := border_for(job, device):
+            return (zeros := unlisted(zero_padded(job), device, label)) and border.after(zeros)
+        has_more = module is winograd and not correlation(job).is_empty
+        return winograd.unlisted(job, device, label) if has_more else None
+
+    return Solver(name, candidates, module.why_not, promise, unlisted)
 
 
 _SOLVERS = {

@@ -1,8 +1,8 @@
 """The measured constants of the vector schedule's cost model; tools/fit_costs.py fits them.
 
 They were fitted on an AVX2 core, and only have to rank plans: `clconv tune` measures. Cycles are
-those of one core. Read each as ``rates.NAME`` when it is needed, and keep what is made from one only
-in a planner or a `costs.rated_cache`.
+those of one core. Read each as ``rates.NAME`` when it is needed, and keep what is made from one
+only in a planner or a `costs.rated_cache`.
 """
 
 # Launches
@@ -12,18 +12,18 @@ LAUNCH_SECONDS = 25e-6
 #: Drawing a task and finding its box.
 TASK_CYCLES = 250.0
 #: Cores differ in pace, so some stand idle at the end for this share of a task.
-IDLE_TASKS = 0.15
+IDLE_TASKS = 0.17
 
 # Memory
 
 #: The share of a core's own cache that keeps data, and a core's part of the shared cache.
-OWN_CACHE_SHARE = 0.7
+OWN_CACHE_SHARE = 0.81
 SHARED_CACHE_BYTES = 5242880.0
 #: Reading again what has left the core's own cache, and what has left the shared one too.
 SHARED_CACHE_BYTES_PER_CYCLE = 36.0
-MEMORY_BYTES_PER_CYCLE = 7.0
+MEMORY_BYTES_PER_CYCLE = 6.1
 #: Reading or writing an operand on end, and the cache lines that each new stream costs.
-STREAM_BYTES_PER_CYCLE = 18.0
+STREAM_BYTES_PER_CYCLE = 14.0
 STREAM_START_LINES = 2.0
 
 # Copies
@@ -36,10 +36,10 @@ COPY_VECTOR_CYCLES = 1.2
 TRANSPOSE_VECTOR_CYCLES = 3.2
 #: A copy of single cells: for each row, and each cell.
 SCALAR_ROW_CYCLES = 4.0
-SCALAR_CELL_CYCLES = 1.3
+SCALAR_CELL_CYCLES = 1.8
 #: Staging a row of one channel: for the row, and for each vector or lone cell that it loads.
 STAGE_ROW_CYCLES = 18.0
-STAGE_LOAD_CYCLES = 1.3
+STAGE_LOAD_CYCLES = 1.9
 #: Staging a row of all channels at once, beyond its copy.
 STAGE_BLOCK_CYCLES = 25.0
 
@@ -60,9 +60,9 @@ GATHER_CHUNK_CYCLES = 120.0
 GATHER_PANEL_CYCLES = 40.0
 GATHER_TILE_CYCLES = 30.0
 #: A store of a vector, or of one lane if the target scatters them.
-GATHER_STORE_CYCLES = 1.5
+GATHER_STORE_CYCLES = 2.2
 #: The part of the wait for a source that shows when it is read in place, in one chunk.
-GATHER_IN_PLACE_SHARE = 0.3
+GATHER_IN_PLACE_SHARE = 0.25
 #: When the operand that every tile reads exceeds the first-level cache.
 GATHER_SPILL_SLOWDOWN = 1.03
 #: The share of the first-level cache that keeps image rows, and a step's extra cost without them.
@@ -99,13 +99,13 @@ SLIDING_BYTES_PER_CYCLE = 18.0
 
 #: The direct sum: for each box, each register tile of a box, and each weight that is written.
 WEIGHT_BOX_CYCLES = 200.0
-WEIGHT_TILE_CYCLES = 50.0
+WEIGHT_TILE_CYCLES = 37.0
 WEIGHT_STORE_CYCLES = 2.5
 #: The share of the first-level cache that keeps a panel, and the slowdown of a larger panel.
 WEIGHT_PANEL_CACHE_SHARE = 0.7
 WEIGHT_SPILL_SLOWDOWN = 1.06
 #: The share of the staged cells whose rereading, for each panel, is waited for.
-WEIGHT_REREAD_SHARE = 0.5
+WEIGHT_REREAD_SHARE = 0.64
 #: Adding up the parts of a split: for each weight, and each part of each weight.
 SPLIT_WEIGHT_CYCLES = 3.0
 SPLIT_PART_CYCLES = 1.5
@@ -119,9 +119,9 @@ TRANSFORM_OPERATIONS_PER_CYCLE = 2.0
 TRANSFORM_STORE_CYCLES = 1.2
 TRANSFORM_LOOP_CYCLES = 2.0
 #: Loads and address arithmetic keep a pass from its peak.
-TRANSFORM_SLOWDOWN = 1.3
+TRANSFORM_SLOWDOWN = 1.69
 #: The product at one point: for each panel, and each register tile.
-WINOGRAD_PANEL_CYCLES = 12.0
+WINOGRAD_PANEL_CYCLES = 14.0
 WINOGRAD_TILE_CYCLES = 24.0
 #: The guard's note of each staged cell.
 WINOGRAD_GUARD_CYCLES_PER_BYTE = 0.03
@@ -129,16 +129,16 @@ WINOGRAD_GUARD_CYCLES_PER_BYTE = 0.03
 WINOGRAD_READ_CYCLES = 0.7
 WINOGRAD_READ_BYTES_PER_CYCLE = 7.0
 #: In place of either, when the taps of a phase are picked out one by one.
-WINOGRAD_PICK_CYCLES = 1.5
+WINOGRAD_PICK_CYCLES = 1.8
 WINOGRAD_WRITE_CYCLES = 0.5
 WINOGRAD_WRITE_BYTES_PER_CYCLE = 6.0
 #: Transformed filters are fetched ahead, so only this share of the wait for them shows.
 WINOGRAD_FILTER_WAIT_SHARE = 0.5
 #: A run takes a short piece of each row of the images, and fetching ahead misses it. So each run
 #: waits for all the images, up to this many times.
-WINOGRAD_MOST_REREADS = 3.0
+WINOGRAD_MOST_REREADS = 3.9
 #: The weight gradient's points are written and then read, with nothing fetched ahead.
-WINOGRAD_POINT_TRIPS = 2.0
+WINOGRAD_POINT_TRIPS = 4.3
 
 # The matrix product
 

@@ -2,12 +2,12 @@
 
 from bisect import bisect
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import permutations
 from typing import Generic, NamedTuple, TypeVar
 
 from clconv.core.options import Shape, ceil_div
-from clconv.core.plan import Candidate, Plan
+from clconv.core.plan import Plan
 from clconv.schedules.vector.costs import VectorCandidate
 
 S = TypeVar("S")
@@ -16,7 +16,7 @@ _MOVES = ((1, -1), (2, -2, 99))
 #: A move must bring the cost below this share of what it was.
 _GAIN = 0.998
 #: The most settings that a search prices. A new shape waits for each.
-_MOST_PRICES = 32
+_MOST_PRICES = 20
 
 
 class Ladder(NamedTuple):
@@ -87,18 +87,25 @@ class Space(Generic[S]):
         return self._named(descend(lambda values: cost(self._named(values)), self._ladders))
 
 
+class Once(Generic[S]):
+    """Calls a function when first asked. It is made faster than `functools.cache` wraps one."""
+
+    def __init__(self, make: Callable[[], S]) -> None:
+        self._make = make
+        self._made: list[S] = []
+
+    def __call__(self) -> S:
+        if not self._made:
+            self._made.append(self._make())
+        return self._made[0]
+
+
 def searching(
     label: str, space: Space[S], seconds: Callable[[S], float], plan: Callable[[S], Plan],
     reprice: Callable[[S], float] | None = None,
-) -> Candidate:  # fmt: skip
+) -> VectorCandidate:  # fmt: skip
     """A candidate that is priced at its start, and searches only if its plan is wanted."""
-    found: list[S] = []
-
-    def best() -> S:
-        if not found:
-            found.append(space.cheapest(seconds))
-        return found[0]
-
+    best = Once(partial(space.cheapest, seconds))
     return VectorCandidate(
         label, seconds(space.start()), lambda: plan(best()), lambda: (reprice or seconds)(best())
     )

@@ -4,10 +4,10 @@ Along an axis, ``outputs`` results of a ``taps``-wide correlation are
 ``result @ ((filter @ w) * (image @ x))``. More axes nest the same step.
 """
 
-from dataclasses import dataclass
 from fractions import Fraction
-from functools import cache, cached_property
+from functools import cache
 from math import prod, sqrt
+from typing import NamedTuple
 
 from clconv.core.options import Shape
 
@@ -24,8 +24,7 @@ _POINTS = {
 MAX_POINTS = max(_POINTS)
 
 
-@dataclass(frozen=True)
-class AxisTile:
+class AxisTile(NamedTuple):
     """F(outputs, taps). With one output it is the direct sum."""
 
     outputs: int
@@ -50,7 +49,8 @@ class AxisTile:
         """outputs x points."""
         return _matrices(self.outputs, self.taps)[2]
 
-    @cached_property
+    @property
+    @cache  # noqa: B019
     def gain(self) -> float:
         """How much larger the products are than their sum, in the mean, on random data."""
         power = [
@@ -74,6 +74,7 @@ def axis_tiles(taps: int) -> tuple[AxisTile, ...]:
     return tuple(AxisTile(m, taps) for m in (1, *outputs) if m + taps - 1 <= MAX_POINTS)
 
 
+@cache
 def points_of(tile: Tile) -> Shape:
     return tuple(axis.points for axis in tile)
 

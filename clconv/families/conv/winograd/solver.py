@@ -34,3 +34,7 @@ def why_not_window(taps: Shape, stride: Shape, dilation: Shape, dtype: DType) ->
 
 def candidates(job: ConvJob, device: Device) -> Iterator[Candidate]:
     yield from (vector if device.schedule == "vector" else tiled).candidates(job, device)
+
+
+def unlisted(job: ConvJob, device: Device, label: str) -> Candidate | None:
+    return vector.named(job, device, label) if device.schedule == "vector" else None

@@ -10,8 +10,8 @@ over its own share of the cells. With 3 taps and stride 2::
 
 So the forward pass has one more set of channels for each phase, and the input gradient one more set
 of filters. All phases take the longest one's tile. A *short* phase lacks its last tap, which makes
-its filters zero at the tile's last point, and no other point reads its last cell. That product can be
-left out: a tile of 4 outputs then takes 5 + 4 products, where the direct sum takes 12.
+its filters zero at the tile's last point, and no other point reads its last cell. That product can
+be left out: a tile of 4 outputs then takes 5 + 4 products, where the direct sum takes 12.
 """
 
 from typing import NamedTuple

@@ -29,7 +29,7 @@ class Pack(NamedTuple):
     groups: int
     taps: int
     bias: int
-    #: Whether vectors move several channels at once, or several taps; if neither, weights move singly.
+    #: Whether several channels move at once, or several taps; if neither, weights move singly.
     by_channels: int
     by_taps: int
 

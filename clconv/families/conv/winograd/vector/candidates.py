@@ -1,6 +1,7 @@
 """Winograd's method on CPUs: candidates for the few tiles that promise most."""
 
 from collections.abc import Iterator
+from functools import partial
 from math import prod
 from typing import NamedTuple
 
@@ -9,17 +10,21 @@ from clconv.core.options import Shape, round_up
 from clconv.core.plan import Candidate
 from clconv.families.conv.job import ConvJob
 from clconv.families.conv.winograd.accuracy import tiles
-from clconv.families.conv.winograd.matrices import Tile, axis_tiles, tile_name
+from clconv.families.conv.winograd.matrices import Tile, axis_tiles
+from clconv.families.conv.winograd.vector.filters import transformed_bytes
 from clconv.families.conv.winograd.vector.gather import WinogradGather
 from clconv.families.conv.winograd.vector.grad_weight import WinogradWeights
 from clconv.families.conv.winograd.vector.layer import WinogradLayer
 from clconv.families.conv.winograd.vector.phases import Phases
-from clconv.families.conv.winograd.vector.tiling import tile_work
+from clconv.families.conv.winograd.vector.tiling import label_of, tile_work
 from clconv.families.conv.winograd.vector.transforms import WEIGHT_ROLES, WinogradParams
 from clconv.schedules.vector import costs, rates
+from clconv.schedules.vector.costs import VectorCandidate
+from clconv.schedules.vector.search import Once
 
-#: How many tiles are priced with a box.
-_SHORTLIST = 4
+#: How many tiles are offered, and how many of those are priced with a box. The others, which only
+#: a timing would choose, are priced in proportion.
+_SHORTLIST, _PRICED = 4, 2
 #: Under dilation the least box is a tile for every remainder; this bounds their points' bytes.
 _MOST_BOX_BYTES = 2**28
 #: Before a box is chosen, it is taken to hold so many values at each point.
@@ -53,30 +58,49 @@ def candidates(job: ConvJob, device: Device) -> Iterator[Candidate]:
         layer.grid[0] * planes[i] * rows[j] * cells[k] * each + once
         for _, (i, j, k), each, once in fitting
     ]
-    for best in sorted(range(len(cycles)), key=cycles.__getitem__)[:_SHORTLIST]:
-        yield from _with_tile(layer, fitting[best].tile)
+    best = sorted(range(len(cycles)), key=cycles.__getitem__)[:_SHORTLIST]
+    last = 0.0
+    for rank, number in enumerate(best):
+        tile = fitting[number].tile
+        for own_filters in _variants(layer, tile):
+            if rank < _PRICED:
+                yield (priced := _candidate(layer, tile, own_filters))
+                last = max(last, priced.seconds)
+            else:
+                seconds = last * cycles[number] / cycles[best[_PRICED - 1]]
+                yield _unpriced(layer, tile, own_filters, seconds)
 
 
 def named(job: ConvJob, device: Device, label: str) -> Candidate | None:
     """For a tuning file, whose winner may have a tile that is not on today's shortlist."""
     layer = WinogradLayer(job, device)
-    own = [one.tile for one in _fitting(layer) if tile_name(one.tile) in label.split()]
-    return next(
-        (one for tile in own for one in _with_tile(layer, tile) if one.label == label), None
-    )
+    for one in _fitting(layer):
+        for own_filters in _variants(layer, one.tile):
+            if label_of(one.tile, own_filters) == label:
+                return _candidate(layer, one.tile, own_filters)
+    return None
 
 
-def _with_tile(layer: WinogradLayer, tile: Tile) -> Iterator[Candidate]:
-    job = layer.job
+def _variants(layer: WinogradLayer, tile: Tile) -> list[bool]:
+    """Whether each task transforms its own filters, for each way that is worth a try."""
+    job, nbytes = layer.job, transformed_bytes(layer, tile)
     if job.kind == "grad_weight":
-        yield WinogradWeights(layer, tile).candidate()
-        return
-    shared = WinogradGather(layer, tile, own_filters=False)
-    is_too_large = job.is_frugal and shared.filters.nbytes > _MOST_KEPT_BYTES
-    if not is_too_large:
-        yield shared.candidate()
-    if is_too_large or (not job.keeps_filters and shared.filters.nbytes > layer.device.cache_bytes):
-        yield WinogradGather(layer, tile, own_filters=True).candidate()
+        return [False]
+    if job.is_frugal and nbytes > _MOST_KEPT_BYTES:
+        return [True]
+    return [False, True] if not job.keeps_filters and nbytes > layer.device.cache_bytes else [False]
+
+
+def _candidate(layer: WinogradLayer, tile: Tile, own_filters: bool) -> VectorCandidate:
+    if layer.job.kind == "grad_weight":
+        return WinogradWeights(layer, tile).candidate()
+    return WinogradGather(layer, tile, own_filters).candidate()
+
+
+def _unpriced(layer: WinogradLayer, tile: Tile, own_filters: bool, seconds: float) -> Candidate:
+    made = Once(partial(_candidate, layer, tile, own_filters))
+    label = label_of(tile, own_filters)
+    return VectorCandidate(label, seconds, lambda: made().plan(), lambda: made().reprice())
 
 
 def _fitting(layer: WinogradLayer) -> list[_Rough]:

@@ -3,7 +3,9 @@
 Nothing here depends on the image, so that kept filters serve every size.
 """
 
+from collections.abc import Hashable
 from dataclasses import replace
+from math import prod
 from typing import NamedTuple
 
 from clconv.core.elements import sum_type
@@ -11,7 +13,8 @@ from clconv.core.job import Operand
 from clconv.core.options import ceil_div, round_up
 from clconv.core.plan import Argument, Plan, Pointer
 from clconv.families.conv.steps import filters_of
-from clconv.families.conv.winograd.matrices import points_of
+from clconv.families.conv.winograd.matrices import Tile, points_of
+from clconv.families.conv.winograd.vector.layer import WinogradLayer
 from clconv.families.conv.winograd.vector.tiling import Weights, WinogradPass
 from clconv.families.conv.winograd.vector.transforms import WinogradParams
 from clconv.schedules.vector import costs, rates
@@ -41,14 +44,18 @@ class FilterArena(NamedTuple):
     taps: int
 
 
+def transformed_bytes(layer: WinogradLayer, tile: Tile) -> int:
+    """With the gaps that short phases leave, which are never touched."""
+    filters = layer.gather.groups * round_up(layer.phases.width, layer.params.panel)
+    return prod(points_of(tile)) * layer.phases.depth * filters * layer.params.itemsize
+
+
 class WinogradFilters:
     """Transformed filters lie as [group][block][run][point][panel][channel][filter]."""
 
     def __init__(self, kernel: WinogradPass) -> None:
         self._kernel, params, phases = kernel, kernel.params, kernel.phases
-        filters = kernel.gather.groups * round_up(phases.width, params.panel)
-        #: With the gaps that short phases leave, which are never touched.
-        self.nbytes = kernel.tiling.points * phases.depth * filters * params.itemsize
+        self.nbytes = transformed_bytes(kernel.layer, kernel.tile)
         memory = params.itemsize / rates.WINOGRAD_READ_BYTES_PER_CYCLE
         read = rates.WINOGRAD_READ_CYCLES if kernel.layer.is_whole else rates.WINOGRAD_PICK_CYCLES
         reads = phases.tap_count / phases.count * (read + memory)
@@ -82,7 +89,14 @@ class WinogradFilters:
         return Operand(shape, sum_type(gather.dtype))
 
     def plan(self, block: int, run: int) -> Plan:
-        """Fills "transformed", which is `operand`, from "w"."""
+        """Fills "transformed", which is `operand`, from "w". Images of all sizes share it."""
+        kernel, gather = self._kernel, self._kernel.gather
+        layer = (kernel.phases, kernel.layer.is_whole, filters_of(gather), kernel.device)
+        if not (known := _known_plans(kernel.tile, kernel.params, *layer, block, run)):
+            known.append(self._plan(block, run))
+        return known[0]
+
+    def _plan(self, block: int, run: int) -> Plan:
         kernel, gather = self._kernel, self._kernel.gather
         real = sum_type(gather.dtype)
         split, table = kernel.phases.table(points_of(kernel.tile))
@@ -109,6 +123,11 @@ class WinogradFilters:
             scratch=Operand((arena.size,), real),
             tables={"phase_table": table},
         )
+
+
+@costs.rated_cache
+def _known_plans(*key: Hashable) -> list[Plan]:
+    return []
 
 
 def point_pitch(kernel: WinogradPass, block: int, channels: int) -> int:

@@ -8,26 +8,26 @@ from clconv.core.elements import sum_type
 from clconv.core.job import Operand
 from clconv.core.layout import dense_pitches
 from clconv.core.options import Shape, ceil_div, round_up
-from clconv.core.plan import Argument, Candidate, Plan, Pointer
+from clconv.core.plan import Argument, Plan, Pointer
 from clconv.families.conv.steps import bias_pointer, completed, filters_of, moments_argument
 from clconv.families.conv.winograd.matrices import Tile, points_of
 from clconv.families.conv.winograd.vector.filters import WinogradFilters, block_weights, point_pitch
 from clconv.families.conv.winograd.vector.guard import GuardedBox
 from clconv.families.conv.winograd.vector.landing import joined_phases, landings
 from clconv.families.conv.winograd.vector.layer import WinogradLayer
-from clconv.families.conv.winograd.vector.tiling import Weights, WinogradPass
+from clconv.families.conv.winograd.vector.tiling import Weights, WinogradPass, label_of
 from clconv.schedules.vector import costs, rates, search
-from clconv.schedules.vector.costs import Estimate
+from clconv.schedules.vector.costs import Estimate, VectorCandidate
 from clconv.schedules.vector.search import Ladder
 from clconv.schedules.vector.staging import run_bytes, unit_axis
 from clconv.schedules.vector.workers import Boxes, Multiply, joined_row, odd_lines, worker_plan
 
 #: The tiles in a box and the filters in a block that the search starts from.
-_START_TILES, _START_BLOCK = 24, 32
+_START_TILES, _START_BLOCK = 20, 32
 #: A box is no smaller, even if the cores must then share out its filters.
 _LEAST_START_TILES = 12
 #: A task that transforms its own filters needs more tiles to repay that, and short runs.
-_OWN_START_TILES, _OWN_START_BLOCK, _OWN_START_RUN = 100, 96, 64
+_OWN_START_TILES, _OWN_START_BLOCK, _OWN_START_RUN = 100, 64, 64
 
 
 class WinogradSettings(NamedTuple):
@@ -88,10 +88,10 @@ class WinogradGather(WinogradPass):
         #: Whether each task transforms the filters that it uses, in its cache.
         self.own_filters = own_filters
         self.filters = WinogradFilters(self)
-        self.label += " own filters" * own_filters
+        self.label = label_of(tile, own_filters)
         self._filter_seconds: dict[tuple[int, int], float] = {}
 
-    def candidate(self) -> Candidate:
+    def candidate(self) -> VectorCandidate:
         phases, params, cores = self.phases, self.params, self.device.compute_units
         all_tiles = self.tiles * self.gather.groups
         if self.own_filters:

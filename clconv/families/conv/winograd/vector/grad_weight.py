@@ -6,18 +6,18 @@ from typing import NamedTuple
 from clconv.core.elements import sum_type
 from clconv.core.job import Operand
 from clconv.core.options import ceil_div, round_up
-from clconv.core.plan import Argument, Candidate, Plan
+from clconv.core.plan import Argument, Plan
 from clconv.families.conv.weight_parts import SplitSum, WeightSettings
 from clconv.families.conv.winograd.matrices import Tile, points_of
 from clconv.families.conv.winograd.vector.layer import WinogradLayer
 from clconv.families.conv.winograd.vector.tiling import Weights, WinogradPass
 from clconv.schedules.vector import costs, rates, search
-from clconv.schedules.vector.costs import Estimate
+from clconv.schedules.vector.costs import Estimate, VectorCandidate
 from clconv.schedules.vector.search import Ladder
 from clconv.schedules.vector.workers import Multiply, odd_lines, worker_plan
 
 #: The search starts from a box of so many tiles, and a task of so many filters and channels.
-_START_TILES, _START_SIDE = 48, 64
+_START_TILES, _START_SIDE = 40, 64
 
 
 class PointPitches(NamedTuple):
@@ -48,7 +48,7 @@ class WinogradWeights(WinogradPass):
         super().__init__(layer, tile)
         self.split = SplitSum(self.job, self.gather, self.device, self.phases.depth)
 
-    def candidate(self) -> Candidate:
+    def candidate(self) -> VectorCandidate:
         space = search.Space(
             WeightSettings,
             box=self.box_ladders(_START_TILES),

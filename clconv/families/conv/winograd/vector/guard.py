@@ -1,18 +1,20 @@
 """The guard's arguments and tables on CPUs; see conv/winograd/vector/lib/guard.mako."""
 
 from dataclasses import dataclass
+from functools import cache, lru_cache
 from math import prod, sqrt
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from clconv.core.layout import dense_pitches
 from clconv.core.options import Shape
 from clconv.families.conv.winograd.guard import trusted_range
+from clconv.families.conv.winograd.vector.phases import Phases
 from clconv.families.conv.winograd.vector.tiling import WinogradPass
-from clconv.schedules.vector.staging import StagedBox, outer_sum
-from clconv.schedules.vector.workers import record_table
+from clconv.schedules.vector.staging import StagedBox
+from clconv.schedules.vector.workers import INDEX
 
 
 class Guard(NamedTuple):
@@ -58,22 +60,32 @@ class GuardedBox:
         )
 
     def tables(self, result_pitch: Shape, channels: int) -> dict[str, ArrayLike]:
-        """Each result of a tile; and for each phase, the staged cell of each weight of so many channels."""
+        """Each result of a tile; and the staged cell of each weight of so many channels."""
         kernel, layer = self.kernel, self.kernel.layer
-
-        def offsets(pitch: Shape) -> ArrayLike:
-            axes = zip(kernel.tiling.outputs, kernel.cell_pitches(pitch))
-            return outer_sum(np.arange(count) * apart for count, apart in axes)
-
+        scale_pitch = kernel.cell_pitches(dense_pitches(self.staged.lengths))
+        in_tile = _in_tile(kernel.tiling.outputs, scale_pitch, kernel.cell_pitches(result_pitch))
         staged = self.staged.tap_offsets(layer.source.gather.phases[0])
-        listed = [
-            sorted(own, key=lambda tap: tap.in_w) if layer.is_whole else own
-            for own in layer.phases.tap_places
-        ]
-        lanes = np.arange(channels)[:, None]
-        steps = [(lanes + staged[[tap.in_window for tap in own]]).ravel() for own in listed]
-        scale, result = offsets(self.guard().pitch), offsets(result_pitch)
-        return {
-            "in_tile": record_table(TileResult, scale=scale, result=result),
-            "steps": np.concatenate(steps),
-        }
+        taps, lanes = _weights_in_turn(layer.phases, layer.is_whole, channels)
+        return {"in_tile": in_tile, "steps": staged[taps] + lanes}
+
+
+def _in_tile(outputs: Shape, scale_pitch: Shape, result_pitch: Shape) -> NDArray[np.int64]:
+    """A table of `TileResult`."""
+    return _coordinates(outputs) @ np.array([scale_pitch, result_pitch], INDEX).T
+
+
+@cache
+def _coordinates(outputs: Shape) -> NDArray[np.int64]:
+    return np.indices(outputs, INDEX).reshape(3, -1).T
+
+
+@lru_cache(maxsize=256)
+def _weights_in_turn(phases: Phases, is_whole: bool, channels: int) -> NDArray[np.int64]:
+    """The place in the window and the channel of each, phase after phase, as they are packed."""
+    weights = [
+        (tap.in_window, channel)
+        for own in phases.tap_places
+        for channel in range(channels)
+        for tap in (sorted(own, key=lambda tap: tap.in_w) if is_whole else own)
+    ]
+    return np.array(weights, INDEX).T

@@ -29,7 +29,7 @@ class PhaseCells(NamedTuple):
 
 
 def joined_phases(layer: WinogradLayer, block: int) -> int:
-    """A target whose rows are contiguous takes vectors only from a block that has a row's phases."""
+    """A target with dense rows takes vectors only from a block that has all of a row's phases."""
     gather, phases = layer.gather, layer.axes[2].phases
     step = gather.target_step[2]
     fills_row = len(phases) == step == phases[-1].target - phases[0].target + 1

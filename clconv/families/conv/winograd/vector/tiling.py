@@ -1,5 +1,6 @@
 """What the Winograd passes share on CPUs: boxes of tiles, and their images in scratch."""
 
+from functools import lru_cache
 from math import prod
 from operator import mul
 from typing import NamedTuple
@@ -78,6 +79,11 @@ def tile_work(params: WinogradParams, phases: Phases, tile: Tile) -> TileWork:
     )
 
 
+@lru_cache(maxsize=1024)
+def label_of(tile: Tile, own_filters: bool = False) -> str:
+    return f"winograd/vector {tile_name(tile)}" + " own filters" * own_filters
+
+
 class WinogradPass:
     """A layer with one choice of tile. It keeps the rates that it first saw, so other rates need a
     new instance."""
@@ -89,7 +95,7 @@ class WinogradPass:
         self.work = work = tile_work(layer.params, layer.phases, tile)
         self.tiling = TileShape(work.outputs, layer.dilation, work.points)
         self.tiles = layer.tile_count(work.outputs)
-        self.label = f"winograd/vector {tile_name(tile)}"
+        self.label = label_of(tile)
 
     def box_ladders(self, start_tiles: float) -> list[Ladder]:
         """Boxes of whole tiles, from one of about `start_tiles` in long rows."""
@@ -129,7 +135,7 @@ class WinogradPass:
     def image_cycles(
         self, stager: Stager, role: str, box: Shape, tiles: float, channels: int
     ) -> tuple[float, int]:
-        """The cycles from an operand's box of `tiles` to its points, and the bytes staged at once."""
+        """The cycles from a box of `tiles` to its points, and the bytes staged at once."""
         at_once = self.staged_channels(stager, box, channels)
         cycles, nbytes = stager.cost(box, at_once)
         # Written once and read once.

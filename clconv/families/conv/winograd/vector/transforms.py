@@ -1,7 +1,7 @@
 """Winograd's transforms as passes over a tile; see conv/winograd/vector/lib/transform.mako."""
 
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from math import prod
 from typing import NamedTuple
 
@@ -66,6 +66,10 @@ class WinogradParams(RegisterTile):
     lengths: Shape = ()
     roles: tuple[str, ...] = ()
 
+    def __hash__(self) -> int:
+        # Taken many times for each new shape.
+        return hash((self.rows, self.lanes, self.lengths, self.roles))
+
     @cached_property
     def line(self) -> int:
         return min(self.panel, costs.LINE_BYTES // self.itemsize)
@@ -79,6 +83,7 @@ class WinogradParams(RegisterTile):
     def matrices(self) -> list[Program]:
         return [program(axis, role, self.real) for axis, role in self.keys]
 
+    @lru_cache(maxsize=1024)  # noqa: B019
     def transform(self, tile: Tile, role: str, source: Shape, target: Shape) -> Transform:
         """From a tile with `source` pitches to one with `target` pitches."""
         temp = tuple(self.line * pitch for pitch in dense_pitches(points_of(tile)))
