@@ -81,9 +81,9 @@ FEW_CELLS_TILE_CYCLES = 50.0
 # Depthwise passes
 
 #: In place, for each output cell: a vector's product, and finding a tap's source cell.
-DEPTHWISE_PRODUCT_CYCLES = 0.55
+DEPTHWISE_PRODUCT_CYCLES = 0.7
 DEPTHWISE_TAP_CYCLES = 1.0
-DEPTHWISE_BYTES_PER_CYCLE = 8.0
+DEPTHWISE_BYTES_PER_CYCLE = 5.0
 #: For each weight, which every worker packs for itself.
 DEPTHWISE_PACK_CYCLES = 1.5
 #: The sliding kernels: for each product, each turn of the innermost loop, and each block of a box.
@@ -91,8 +91,8 @@ SLIDING_PRODUCT_CYCLES = 0.52
 SLIDING_TURN_CYCLES = 5.0
 SLIDING_BLOCK_CYCLES = 300.0
 #: Moving a vector to or from scratch, and the part of the wait for memory that shows.
-SLIDING_COPY_CYCLES = 2.0
-SLIDING_TRANSPOSE_CYCLES = 4.0
+SLIDING_COPY_CYCLES = 4.0
+SLIDING_TRANSPOSE_CYCLES = 7.5
 SLIDING_BYTES_PER_CYCLE = 18.0
 
 # The weight gradient

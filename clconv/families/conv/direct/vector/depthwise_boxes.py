@@ -1,7 +1,7 @@
 """How the sliding depthwise kernels cut and stage their images; see lib/depthwise_boxes.mako.
 
 A *block* is one vector of channels. A *visit* is one box of an image for a range of blocks, sized
-so that it and the next one, which is fetched meanwhile, stay in a core's own cache.
+for a core's own cache. The next one is fetched meanwhile.
 """
 
 from dataclasses import dataclass
@@ -24,13 +24,11 @@ from clconv.schedules.vector.workers import Arena, Boxes, Vectors
 FETCH_BYTES = 256
 #: The most cells by which a row's last tile passes its end.
 OVERSHOOT = 6
-#: The share of a core's own cache for the two images of a visit. A window of more than
-#: `_LIGHT_TAPS` hides more of the wait and has a wider rim, so it takes up to `_MOST_SHARE`.
-_VISIT_SHARE, _LIGHT_TAPS, _MOST_SHARE = 0.25, 64, 1.0
 #: Rows are cut only beyond so many cells, since whole rows are copied as one.
 _LONG_ROW = 128
-#: What a visit takes of each cell, at least, if channels are interleaved and the window is light.
-_CELL_BYTES = 256
+#: What a visit takes of each cell, at least, if channels are interleaved. A window of more than
+#: `_LIGHT_TAPS` has a wider rim, and takes less.
+_CELL_BYTES, _LIGHT_TAPS = 256, 64
 #: There are so many visits for each core, if the images allow.
 _VISITS_PER_CORE = 4
 
@@ -156,7 +154,7 @@ class DepthwiseBoxes:
         gather, grid, types = self.gather, self.grid, self.types
         blocks, block_bytes = gather.groups // types.lanes, types.lanes * types.itemsize
         weight = max(prod(self.window) / _LIGHT_TAPS, 1)
-        room = min(_VISIT_SHARE * weight, _MOST_SHARE) * self.device.cache_bytes / block_bytes
+        room = self.device.cache_bytes / block_bytes
         least = 1
         if 1 in (gather.source.channel_pitch, gather.target.channel_pitch):
             least = min(blocks, ceil_div(max(int(_CELL_BYTES / weight), 64), block_bytes))

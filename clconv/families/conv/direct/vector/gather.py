@@ -275,7 +275,7 @@ class GatherPlanner:
                 _stepped(target, gather.target_step), gather.epilogue.finish.activation, bool(noted)
             ),
             **gather.epilogue.compiled_in(gather.dtype),
-            **(noted or unused_moments(self.job, gather)),
+            **(noted or (unused_moments(self.job, gather) if self.tile.filter_vectors else {})),
         }
         return worker_plan(
             self.label,
