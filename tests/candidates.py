@@ -36,6 +36,18 @@ def make_job(
     return ConvJob(problem, kind, finish.adding(accumulate), algorithm)
 
 
+def noise(job, rng):
+    return {
+        name: rng.standard_normal(one.shape).astype(one.dtype) for name, one in job.inputs.items()
+    }
+
+
+def run(ctx, job, candidate, **arrays):
+    return execute(
+        job, arrays, None, ctx, values={"scale": 1}, planner=lambda *_: [candidate.plan()]
+    )[0]
+
+
 def check_candidate(ctx, job, candidate):
     """The candidate's result on random data agrees with the reference."""
     rng, problem = np.random.default_rng(0), job.problem

@@ -13,7 +13,6 @@ from clconv.families.conv.winograd.matrices import AxisTile
 from clconv.families.conv.winograd.split import split_taps
 from clconv.families.conv.winograd.tiled import candidates as winograd
 from clconv.families.conv.winograd.tiled.guard import Guard
-from clconv.ops.execute import execute
 
 H100 = KNOWN_DEVICES["h100"]
 GPUS = [device for device in KNOWN_DEVICES.values() if device.schedule == "tiled"]
@@ -53,9 +52,3 @@ def widened(candidate):
         return replace(plan, body=body, preparation=plan.preparation and wide(plan.preparation))
 
     return replace(candidate, plan=lambda: wide(candidate.plan()))
-
-
-def run(ctx, job, candidate, **arrays):
-    return execute(
-        job, arrays, None, ctx, values={"scale": 1}, planner=lambda *_: [candidate.plan()]
-    )[0]

@@ -49,8 +49,8 @@ def test_bad_options_are_refused_at_construction():
         clconv.Convolution(np.ones((2, 1, 3)), [1, 2, 3])
     with pytest.raises(ValueError, match="stride"):
         clconv.Convolution(np.ones((2, 1, 3)), stride=0)
-    with pytest.raises(ValueError, match=r"Convolution: .* needs stride 1"):
-        clconv.Convolution(np.ones((2, 1, 3)), stride=2, algorithm="winograd")
+    with pytest.raises(ValueError, match=r"Convolution: .* splits into \(1,\)"):
+        clconv.Convolution(np.ones((2, 1, 3)), stride=3, algorithm="winograd")
     with pytest.raises(ValueError, match=r"Convolution: .* has 2 channels"):
         clconv.Convolution(np.ones((2, 1, 3)))(np.ones((1, 2, 5)))
 

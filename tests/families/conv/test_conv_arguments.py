@@ -143,9 +143,9 @@ def test_the_batch_axis_may_be_absent(rng, layout):
         ({"layout": "NHWC"}, ValueError, "'channels_last'.*got 'NHWC'"),
         ({"algorithm": "fft"}, ValueError, "'winograd'; got 'fft'"),
         (
-            {"algorithm": "winograd", "stride": 2, "out": None},
+            {"algorithm": "winograd", "stride": 3, "out": None},
             ValueError,
-            r"stride 1, got \(2, 2\)",
+            r"stride \(3, 3\) splits into \(1, 1\)",
         ),
         ({"activation": "tanh"}, ValueError, "'relu'; got 'tanh'"),
         ({"dtype": "int32"}, TypeError, "float64, got int32"),

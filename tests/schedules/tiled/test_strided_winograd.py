@@ -5,19 +5,16 @@ from itertools import product
 
 import numpy as np
 import pytest
-from candidates import check_candidate, make_job
-from helpers import assert_close, assert_local, quick
+from candidates import check_candidate, make_job, noise
+from helpers import assert_close, quick
 from strategies import REAL_DATA, realistic
-from tiled_checks import H100, KINDS, epilogue, run, widened, with_tile
+from strided_winograd import SHARED, check_local, check_unread_cells, random_job
+from tiled_checks import H100, KINDS, epilogue, widened, with_tile
 
 import clconv
 from clconv import reference
-from clconv.core.epilogue import IDENTITY
-from clconv.core.layout import LAYOUTS
-from clconv.core.window import PADDING_MODES
 from clconv.families.conv.correlation import correlation
 from clconv.families.conv.job import PASSES
-from clconv.families.conv.reference import conv_pass
 from clconv.families.conv.winograd.matrices import AxisTile
 from clconv.families.conv.winograd.split import split_axes
 from clconv.families.conv.winograd.tiled.slots import Block, Slots
@@ -25,38 +22,6 @@ from clconv.families.registry import ranked, refusal
 
 pytestmark = pytest.mark.filterwarnings("ignore:(invalid value|overflow) encountered")
 slow = pytest.mark.slow
-#: Taps and options that all split into windows of 2 x 2, and so share their builds.
-SHARED = [
-    ((3, 3), {"stride": 2, "padding": 1}),
-    ((3, 3), {"stride": 2, "flip": True, "groups": 2}),
-    ((4, 4), {"stride": 2, "padding": 2}),
-    ((2, 5), {"stride": (1, 3), "padding": ((0, 3), (4, 1))}),
-    ((3, 3), {"stride": 2, "dilation": 3, "padding": 2, "groups": 3}),
-    ((2, 3), {"stride": (2, 4), "dilation": 2, "padding": 1, "flip": True}),
-]
-
-
-def noise(job, rng):
-    return {
-        name: rng.standard_normal(one.shape).astype(one.dtype) for name, one in job.inputs.items()
-    }
-
-
-def check_local(ctx, job, candidate, arrays):
-    source = PASSES[job.kind][0]
-    ones = {source: abs(arrays[source]), "w": np.ones_like(arrays["w"])}
-    scale = abs(arrays["w"]).max() * conv_pass(job, ones)
-    assert_local(run(ctx, job, candidate, **arrays), conv_pass(job, arrays), scale)
-
-
-def check_unread_cells(ctx, job, candidate, rng):
-    """Of the weight gradient, which has no guard."""
-    arrays = noise(job, rng)
-    adjoint = replace(job, kind="grad_input", epilogue=IDENTITY)
-    ones = {name: np.ones(one.shape) for name, one in adjoint.inputs.items()}
-    want = conv_pass(job, arrays)
-    arrays["x"][conv_pass(adjoint, ones) == 0] = np.nan
-    assert_close(run(ctx, job, candidate, **arrays), want)
 
 
 def test_short_phases_have_no_slot_at_the_last_point():
@@ -143,34 +108,11 @@ def test_blocks_on_a_tile_with_vector_loads(gpu_like, rng, kind, layout):
         check_local(gpu_like, job, candidate, arrays)
 
 
-def random_job(rng, kind):
-    while True:
-        rank, groups = rng.integers(1, 4), int(rng.choice([1, 1, 2, 3]))
-        taps, stride, dilation = (rng.integers(1, most + 1, rank) for most in (10 - 2 * rank, 4, 3))
-        size = (taps - 1) * dilation + rng.integers(1, 36 // rank, rank)
-        channels, filters = (groups * int(n) for n in rng.choice([1, 2, 3, 4, 8, 17], 2))
-        options = {
-            "stride": stride,
-            "dilation": dilation,
-            "padding": rng.integers(0, 5, (rank, 2)) * rng.integers(0, 2),
-            "groups": groups,
-            "flip": rng.random() < 0.5,
-            "padding_mode": rng.choice(("zeros",) * 2 + PADDING_MODES),
-            "layout": rng.choice(list(LAYOUTS)),
-            "dtype": rng.choice(["float16", "bfloat16", "float32", "float32", "float64"]),
-            "algorithm": "winograd",
-        }
-        shape = (int(rng.choice([1, 2, 4])), channels, filters, size.tolist(), taps.tolist())
-        job = make_job(kind, *shape, **options)
-        if max(stride) > 1 and not refusal(job, H100) and not correlation(job).is_empty:
-            return job
-
-
 @slow
 @pytest.mark.parametrize("seed", range(60))
 def test_any_strided_geometry(gpu_like, seed):
     rng = np.random.default_rng(seed)
-    job = random_job(rng, KINDS[seed % 3])
+    job = random_job(rng, KINDS[seed % 3], H100)
     found = ranked(job, H100)
     candidate = found[rng.integers(len(found))]
     check_candidate(gpu_like, job, candidate)

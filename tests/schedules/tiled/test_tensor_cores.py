@@ -5,7 +5,7 @@ from itertools import product
 import made_models
 import numpy as np
 import pytest
-from candidates import make_job
+from candidates import make_job, run
 from helpers import assert_close, quick, quick_rows
 from tensor_checks import (
     SMALLEST,
@@ -16,7 +16,7 @@ from tensor_checks import (
     launches,
     planning,
 )
-from tiled_checks import H100, KINDS, epilogue, run, widened
+from tiled_checks import H100, KINDS, epilogue, widened
 
 import clconv
 from clconv import reference

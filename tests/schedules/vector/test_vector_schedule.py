@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 import pytest
-from candidates import check_candidate, make_job
+from candidates import check_candidate, make_job, run
 from helpers import case_arrays, quick_rows, small_integers, theano_cases
 
 import clconv
@@ -16,28 +16,9 @@ from clconv.families.conv.job import PASSES
 from clconv.families.conv.reference import conv_pass
 from clconv.families.conv.winograd.vector import candidates as winograd
 from clconv.families.registry import ranked
-from clconv.ops.execute import execute
-from clconv.schedules.vector import costs, search
+from clconv.schedules.vector import costs
 
 LAYOUTS = ["channels_first", "channels_last", "batch_last"]
-
-
-@pytest.fixture(scope="module")
-def cpu():
-    return clconv.init(like=replace(described("avx2"), compute_units=3))
-
-
-@pytest.fixture(params=["cheapest", "random"])
-def blocking(request, monkeypatch):
-    """Small problems fit one block, so the loops over blocks are reached by choosing at random."""
-    if request.param == "random":
-        rng = np.random.default_rng(0)
-
-        def any_rungs(cost, ladders):
-            return tuple(int(rng.choice(ladder.rungs)) for ladder in ladders)
-
-        monkeypatch.setattr(search, "descend", any_rungs)
-        monkeypatch.setattr(costs, "_CYCLES_PER_WORKER", 1)
 
 
 def check_all(ctx, algorithm, kind, *shapes, **options):
@@ -49,12 +30,6 @@ def check_all(ctx, algorithm, kind, *shapes, **options):
     assert candidates
     for candidate in candidates:
         check_candidate(ctx, job, candidate)
-
-
-def run(ctx, job, candidate, arrays):
-    return execute(
-        job, arrays, None, ctx, values={"scale": 1}, planner=lambda *_: [candidate.plan()]
-    )[0]
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -135,7 +110,7 @@ def test_theano_cases(cpu, case):
         options = {ours: params[theirs] for ours, theirs in names.items()}
         job = make_job(kind, batch, channels, filters, size, taps, **options)
         for candidate in direct.candidates(job, cpu.device):
-            got = run(cpu, job, candidate, {name: given[name] for name in job.inputs})
+            got = run(cpu, job, candidate, **{name: given[name] for name in job.inputs})
             np.testing.assert_array_equal(got, a[want], candidate.label)
 
 
@@ -147,7 +122,7 @@ def test_a_nan_reaches_only_its_own_windows(cpu, blocking, rng, kind, layout, gr
     arrays = {name: small_integers(rng, operand.shape) for name, operand in job.inputs.items()}
     next(iter(arrays.values())).flat[[0, -1, -2, -3, -20, 100]] = np.nan
     for candidate in direct.candidates(job, cpu.device):
-        np.testing.assert_array_equal(run(cpu, job, candidate, arrays), conv_pass(job, arrays))
+        np.testing.assert_array_equal(run(cpu, job, candidate, **arrays), conv_pass(job, arrays))
 
 
 def covering_set(ctx, kind, dtype):

@@ -17,5 +17,6 @@ INLINE Copies copies_of(Table table, const Rim rim, const index_t cell)
 }
 
 /* A loop in which `j` takes each coordinate, the cell's own first. */
-#define EACH_COPY(j, table, of) for (index_t j = of.own, j##_at = of.begin; j >= 0; j = j##_at < of.end ? table[j##_at++] : -1)
+#define EACH_COPY(j, table, of) ${'\\'}
+  for (index_t j = of.own, j##_at = of.begin; j >= 0; j = j##_at < of.end ? table[j##_at++] : -1)
 </%def>

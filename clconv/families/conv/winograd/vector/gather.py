@@ -94,6 +94,7 @@ class WinogradGather(WinogradPass):
     def candidate(self) -> VectorCandidate:
         phases, params, cores = self.phases, self.params, self.device.compute_units
         all_tiles = self.tiles * self.gather.groups
+        tiles: float
         if self.own_filters:
             tiles, run = min(_OWN_START_TILES, self.tiles), _OWN_START_RUN
             block = filters = min(
@@ -116,9 +117,8 @@ class WinogradGather(WinogradPass):
         seconds = self.estimate(settings).seconds(self.device)
         if self.own_filters or self.job.keeps_filters:
             return seconds
-        if (
-            cut := (settings.block, min(settings.run, self.phases.depth))
-        ) not in self._filter_seconds:
+        cut = (settings.block, min(settings.run, self.phases.depth))
+        if cut not in self._filter_seconds:
             self._filter_seconds[cut] = self.filters.estimate(*cut).seconds(self.device)
         return seconds + self._filter_seconds[cut]
 

@@ -66,11 +66,8 @@ class WinogradWeights(WinogradPass):
 
     def estimate(self, settings: WeightSettings) -> Estimate:
         layer, work, params, phases = self.layer, self.work, self.params, self.phases
-        box, filters, channels = (
-            settings.box,
-            settings.filters,
-            min(settings.channels, phases.depth),
-        )
+        box, filters = settings.box, settings.filters
+        channels = min(settings.channels, phases.depth)
         parts, boxes = self.split.counts(settings)
         tiles = self.tiles / prod(map(ceil_div, self.grid, box))
         x_cycles, staged_bytes = self.image_cycles(layer.source, "image", box, tiles, channels)
@@ -113,6 +110,7 @@ class WinogradWeights(WinogradPass):
             "matrices": matrices,
             "pitches": pitches,
             "arena": arena,
+            "is_strided": int(gather.source_step != (1, 1, 1)),
         }
         products = worker_plan(
             self.label,
@@ -127,6 +125,7 @@ class WinogradWeights(WinogradPass):
                 "phase_table": phase_table,
                 "x_slots": self.layer.slots(x_staged),
                 "y_slots": y_staged.slots(),
+                "read_slots": self.layer.read_slots(),
             },
         )
         return self.split.completed(settings, products)

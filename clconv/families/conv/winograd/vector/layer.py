@@ -102,3 +102,11 @@ class WinogradLayer:
         """A row for each phase of the source."""
         starts = (dict.fromkeys(phase.source for phase in axis.phases) for axis in self.axes)
         return np.array([staged.slots(first) for first in product(*starts)], INDEX)
+
+    def read_slots(self) -> list[Shape]:
+        """For each phase of the source, the slots on each axis that some window reads."""
+        along = (
+            [axis.cells + (len(phase.taps) - 1) * axis.dilation for phase in axis.phases]
+            for axis in self.axes
+        )
+        return list(product(*along))

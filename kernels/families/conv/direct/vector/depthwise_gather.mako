@@ -60,7 +60,8 @@ OUT_OF_LINE void sweep${width}(const Sweep *sweep, const Tour *tour, const index
           const vec weight${tap} = VEC_AT(weight + ${tap} * LANES);
 % endfor
 % for offset, uses in p.meetings(width, piece):
-          { const vec x = VEC_AT(cell + ${offset} * LANES); ${" ".join(f"sum{i} += x * weight{tap};" for i, tap in uses)} }
+          { const vec x = VEC_AT(cell + ${offset} * LANES); \
+${" ".join(f"sum{i} += x * weight{tap};" for i, tap in uses)} }
 % endfor
         }
         first_cell += ${piece} * DILATION * LANES;
@@ -100,7 +101,8 @@ OUT_OF_LINE void sweep_tiles(const Sweep *sweep, const Tour *tour, const Visit *
       GLOBAL_MEM const real *weights = sweep->weights + (phase.first_tap + met.begin) * LANES;
       GLOBAL_MEM real *sums = sweep->sums + ((u - visit->u[2].begin) * along.target_step + phase.first) * LANES;
 % for width in p.widths:
-      if (width == ${width}) sweep${width}(sweep, tour, from->size[1], image, weights, sums, met.end - met.begin, fetches);
+      if (width == ${width})
+        sweep${width}(sweep, tour, from->size[1], image, weights, sums, met.end - met.begin, fetches);
 % endfor
     }
   }

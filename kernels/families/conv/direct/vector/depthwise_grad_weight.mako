@@ -63,7 +63,8 @@ OUT_OF_LINE void add_strip(GLOBAL_MEM real *sums, GLOBAL_MEM const real *x, GLOB
           y + (rows.begin - visit->u[1].begin) * tour->target.pitch + (cells.begin - visit->u[2].begin) * LANES;
       GLOBAL_MEM real *own = sums + row * down.tap_pitch + tap * LANES;
 % for piece in p.pieces:
-      if (piece == ${piece}) slide${piece}(own, x_row, y_row, rows.end - rows.begin, cells.end - cells.begin, tour, fetches);
+      if (piece == ${piece})
+        slide${piece}(own, x_row, y_row, rows.end - rows.begin, cells.end - cells.begin, tour, fetches);
 % endfor
     }
   }
@@ -81,7 +82,8 @@ ${k.body_head}
       if (visit.box == visit.boxes.begin) zero(sums, tour.taps * LANES);
       ROLLED for (index_t u = visit.u[0].begin; u < visit.u[0].end; u++) {
         read_plane(plane, target_slots, &tour.target,
-            y + visit.target.at + (u - visit.u[0].begin) * to.pitch[0] + c * to.channel_pitch, &to, &visit.target, &fetches);
+            y + visit.target.at + (u - visit.u[0].begin) * to.pitch[0] + c * to.channel_pitch, &to, &visit.target,
+            &fetches);
         const index_t front = u * deep.source_step + taps[0].shift;
         const Span met = inside(all, front, deep.shift_step, from.size[0]);
         ROLLED for (index_t row = visit.u[1].begin; row < visit.u[1].end; row += tour.chunk_rows)
@@ -94,7 +96,8 @@ ${k.body_head}
       }
       if (visit.box == visit.boxes.end - 1) {
         ROLLED for (index_t tap = 0; tap < tour.taps; tap++) VEC_AT(sums + tap * LANES) *= scale;
-        write_cells(sums, tap_slots, parts + (visit.part * to.channels + c) * tour.taps, tour.taps, 1, tour.taps, &fetches);
+        GLOBAL_MEM real *part = parts + (visit.part * to.channels + c) * tour.taps;
+        write_cells(sums, tap_slots, part, tour.taps, 1, tour.taps, &fetches);
       }
   </%boxes:each_visit>
 }

@@ -16,7 +16,8 @@ ${worker.declare_record(CellPlace)}
 % for rows in (p.rows, 1):
 /* sums[i][f] += the products of `depth` channels, for ${rows} staged cells and a panel of filters. */
 OUT_OF_LINE void multiply${rows}(GLOBAL_MEM real *restrict sums, GLOBAL_MEM const real *restrict cells,
-    GLOBAL_MEM const ${p.dtype.stored} *restrict w, const index_t depth, const index_t cell_pitch, const index_t w_pitch)
+    GLOBAL_MEM const ${p.dtype.stored} *restrict w, const index_t depth, const index_t cell_pitch,
+    const index_t w_pitch)
 {
 ${micro_kernel.declare_sums(rows, p.columns, indent=2)}\
 % if p.lanes_are_channels:

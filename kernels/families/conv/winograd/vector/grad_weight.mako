@@ -47,7 +47,7 @@ ${k.body_head}
         tiles = list_tiles(y_tiles, &tiling, extent, y_images.staging.pitch);
       }
       const SourceBox x_box = {x + task.group * filters.depth * from.channel_pitch, &from, &x_images, x_slots,
-          phases.short_channels, x_tiles, origin, extent[0], tiles};
+          phases.short_channels, x_tiles, origin, extent[0], tiles, is_strided ? read_slots : 0};
       const SourceBox y_box = {y + task.group * filters.width * to.channel_pitch, &to, &y_images, y_slots,
           phases.short_filters, y_tiles, origin, extent[0], tiles};
       transform_images(x_points, staged, temp, &x_box, task.channel, task.channels);

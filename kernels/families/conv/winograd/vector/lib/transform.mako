@@ -21,7 +21,12 @@ OUT_OF_LINE void run_pass(GLOBAL_MEM real *to, GLOBAL_MEM const real *from, cons
   const index_t from_inner = pass->source.inner, to_inner = pass->target.inner;
   switch (pass->matrix) {
 % for index, (matrix, (_, role)) in enumerate(zip(p.matrices, p.keys)):
-<% last = "VEC_AT(source + last_in + l)" %>\
+<%
+    last = "VEC_AT(source + last_in + l)"
+    # In the other roles, only the last output has the last input in it.
+    if role in ("filter", "result"):
+        last = f"AS_VEC(AS_IVEC({last}) & kept)"
+%>\
   case ${index}: /* ${matrix.name} */
     ROLLED for (index_t i = 0; i < outer; i++) {
       GLOBAL_MEM const real *source = from + i * pass->source.outer;
@@ -31,8 +36,7 @@ OUT_OF_LINE void run_pass(GLOBAL_MEM real *to, GLOBAL_MEM const real *from, cons
 % for j in range(matrix.inputs - 1):
           const vec v${j} = VEC_AT(source + ${j} * in + l);
 % endfor
-## In the other roles, only the last output has the last input in it.
-          const vec v${matrix.inputs - 1} = ${f"AS_VEC(AS_IVEC({last}) & kept)" if role in ("filter", "result") else last};
+          const vec v${matrix.inputs - 1} = ${last};
 % for name, value in matrix.shared:
           const vec ${name} = ${value};
 % endfor
@@ -85,6 +89,8 @@ typedef struct {
   GLOBAL_MEM const index_t *slots, *short_axes, *list;
   const index_t *origin;
   index_t images, tiles;
+  /* Null, or for each phase and axis, the slots of the whole image that some window reads. */
+  GLOBAL_MEM const index_t *read_slots;
 } SourceBox;
 
 INLINE void stage_segment(GLOBAL_MEM real *staged, const SourceBox *box, const Segment segment)
@@ -93,6 +99,24 @@ INLINE void stage_segment(GLOBAL_MEM real *staged, const SourceBox *box, const S
       box->slots + segment.phase * box->how->phase_slots, box->origin, box->images, segment.count);
 }
 
+% if not guarded:
+/* A stride may leave an image's last cells unread. A NaN there must not enter the tile. */
+OUT_OF_LINE void clear_unread(GLOBAL_MEM real *staged, const SourceBox *box, const Segment segment)
+{
+  const Staging *staging = &box->how->staging;
+  GLOBAL_MEM const index_t *read = box->read_slots + 3 * segment.phase;
+  const index_t planes = read[0] - box->origin[1], rows = read[1] - box->origin[2], cells = read[2] - box->origin[3];
+  ROLLED for (index_t n = 0; n < box->images; n++)
+  ROLLED for (index_t i = 0; i < staging->planes; i++)
+  ROLLED for (index_t j = 0; j < staging->rows; j++) {
+    GLOBAL_MEM real *row = staged + n * staging->pitch[0] + i * staging->pitch[1] + j * staging->pitch[2];
+    const index_t kept = i < planes && j < rows ? cells : 0;
+    ROLLED for (index_t at = kept * staging->pitch[3]; at < staging->pitch[2]; at += staging->pitch[3])
+      zero(row + at, segment.count);
+  }
+}
+
+% endif
 /* points[e][tile][c] = the transform of each listed tile of `channels` split channels from `first` on. */
 OUT_OF_LINE void transform_images(GLOBAL_MEM real *points, GLOBAL_MEM real *staged, GLOBAL_MEM real *temp,
     const SourceBox *box, const index_t first, const index_t channels\
@@ -107,6 +131,8 @@ ${", GLOBAL_MEM real *magnitudes, GLOBAL_MEM real *spare" * guarded})
 % if guarded:
       const index_t *pitch = how->staging.pitch;
       note_magnitudes(magnitudes, spare, staged + c, pitch[3], box->images * how->image_cells, segment);
+% else:
+      if (box->read_slots) clear_unread(staged + c, box, segment);
 % endif
       c += segment.count;
     }
