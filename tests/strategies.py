@@ -6,6 +6,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 from clconv import reference
+from clconv.core.elements import float_limits
 from clconv.core.layout import LAYOUTS
 from clconv.core.window import PADDING_MODES
 
@@ -47,8 +48,8 @@ REAL_DATA = (
 
 def realistic(noise, kind, seed):
     """Normal values, changed to look like one kind of real data."""
-    rng, kinds = np.random.default_rng(seed), np.finfo(noise.dtype)
-    values, fill = noise.astype(np.float64), min(1e20, kinds.max / 1000)
+    rng, kinds = np.random.default_rng(seed), float_limits(noise.dtype)
+    values, fill = noise.astype(np.float64), min(1e20, float(kinds.max) / 1000)
 
     def block():
         """Whole on some axes, as a mask is across channels."""
@@ -78,5 +79,5 @@ def realistic(noise, kind, seed):
         # As probabilities do, and their gradients.
         values *= np.exp(-3.0 * (np.indices(noise.shape).sum(0) % 9))
     elif kind == "tiny":
-        values *= kinds.smallest_normal**0.6
+        values *= float(kinds.smallest_normal) ** 0.6
     return values.astype(noise.dtype)

@@ -17,7 +17,7 @@ from clconv.codegen import render
 from clconv.core.device import described
 from clconv.core.plan import Candidate
 from clconv.families.conv.job import PASSES
-from clconv.families.registry import ranked
+from clconv.families.registry import ranked, unlisted
 from clconv.tuning import measure, store
 from clconv.tuning.choice import best_plans
 
@@ -142,6 +142,13 @@ def test_a_file_of_the_first_release_still_serves(path):
     found = {store.problem_key(job): next(best_plans(job, A_CPU)).label for job in jobs}
     assert found == {problem: one["plan"] for problem, one in section["winners"].items()}
     assert json.loads(path.read_text())["sections"][0] == section
+
+
+def test_a_winner_serves_when_its_tile_is_off_the_shortlist(path):
+    label = "winograd/vector 2x2"
+    assert label not in labels(A_CPU)
+    store.store(JOB, A_CPU, unlisted(JOB, A_CPU, label).plan(), 1.0)
+    assert winner(A_CPU) == label
 
 
 def test_the_last_winner_serves_whatever_its_kernels(path):

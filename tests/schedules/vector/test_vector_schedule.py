@@ -67,6 +67,14 @@ def test_repeated_padding_is_folded_on_axes_of_one_tap(cpu, layout, taps, paddin
         check_all(cpu, direct, "grad_input", 2, 18, 18, (5, 4, 6), taps, groups=groups, **options)
 
 
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("kind", ["forward", "grad_input"])
+def test_filters_are_packed_round_the_edge_of_a_square(cpu, kind, layout):
+    for channels, filters, taps in product((7, 8, 19), (8, 23), ((1, 1), (1, 7), (2, 4), (3, 3))):
+        options = {"groups": 2, "flip": channels % 2 == 1, "stride": (1, 2), "layout": layout}
+        check_all(cpu, direct, kind, 1, 2 * channels, 2 * filters, (4, 9), taps, **options)
+
+
 def test_a_large_source_read_in_place(cpu):
     check_all(cpu, direct, "forward", 1, 20, 17, (130, 131), (1, 1), layout="channels_last")
 
