@@ -51,6 +51,10 @@ class Problem:
                     for one in self._timed
                 ]
             )
+        return self.ranking()
+
+    def ranking(self) -> Floats:
+        """The estimates that choose a plan. On a CPU they come before its search."""
         now = {one.label: one.seconds for one in ranked(self._job, self._device)}
         return np.array([now.get(one.label, one.seconds) for one in self._timed])
 
@@ -63,7 +67,7 @@ class Quality(NamedTuple):
 
     @classmethod
     def of(cls, problems: Sequence[Problem]) -> "Quality":
-        chosen = [one.seconds[one.estimates().argmin()] / one.seconds.min() for one in problems]
+        chosen = [one.seconds[one.ranking().argmin()] / one.seconds.min() for one in problems]
         error = np.sqrt(np.mean(np.square(_residuals(problems))))
         return cls(float(np.exp(error)), float(np.exp(np.mean(np.log(chosen)))))
 

@@ -55,15 +55,19 @@ def conv_row(
     error = sampled_error(job, arrays, result, 100)
     tolerance = context.device.tolerance(problem.dtype)
     right = error <= tolerance
-    if openvino is not None and job.kind == "forward":
-        calls["openvino"] = forward_call(openvino, problem, arrays["x"], arrays["w"])
-        right &= relative_error(result, calls["openvino"]()) <= 10 * tolerance
     if torch is not None:
         calls["torch"] = _peer_call(torch, layer, job, arrays)
         # PyTorch's own rounding in a long weight gradient can pass our tolerance.
         right &= relative_error(result, as_numpy(calls["torch"]())) <= 10 * tolerance
+    theirs = None
+    if openvino is not None and job.kind == "forward":
+        theirs = forward_call(openvino, problem, arrays["x"], arrays["w"])
+        right &= relative_error(result, theirs()) <= 10 * tolerance
     del result
-    times = alternate(calls, seconds, spins={"openvino": SPIN_SECONDS})
+    # Turns of its own, so that the wait for its threads falls on clconv and never on PyTorch.
+    pair = {"clconv": calls["clconv"], "openvino": theirs} if theirs else {}
+    beside = alternate(pair, seconds, spins={"openvino": SPIN_SECONDS})
+    times = alternate(calls, seconds)
     return {
         "name": layer.name,
         "rank": len(layer.size),
@@ -79,8 +83,8 @@ def conv_row(
         "bound": limit.bound,
         "peer_seconds": times.get("torch"),
         "ratio": times["torch"] / times["clconv"] if torch is not None else None,
-        "openvino_seconds": times.get("openvino"),
-        "openvino_ratio": times["openvino"] / times["clconv"] if "openvino" in times else None,
+        "openvino_seconds": beside.get("openvino"),
+        "openvino_ratio": beside["openvino"] / beside["clconv"] if beside else None,
         "error": error,
         "right": bool(right),
     }

@@ -1,4 +1,4 @@
-"""The least time that a pass could take, from the device's measured arithmetic and memory."""
+"""The time of a pass's direct sum at the device's measured peak of arithmetic or memory."""
 
 import time
 from collections.abc import Mapping

@@ -29,6 +29,14 @@ def compiled(openvino: Any, model: Any) -> Any:
     return openvino.Core().compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
 
 
+def described(openvino: Any) -> str:
+    """Its version, and the threads that it gives a model."""
+    ops = import_module("openvino.opset13")
+    x = ops.parameter([1], np.float32)
+    model = compiled(openvino, openvino.Model([ops.relu(x)], [x]))
+    return f"{openvino.__version__}, {model.get_property('INFERENCE_NUM_THREADS')} threads"
+
+
 def forward_call(
     openvino: Any, problem: ConvProblem, x: NDArray[Any], w: NDArray[Any]
 ) -> Callable[[], Any]:

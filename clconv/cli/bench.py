@@ -16,7 +16,7 @@ from clconv.bench.conv import conv_row
 from clconv.bench.layers import BUILT_IN
 from clconv.bench.limits import Limits
 from clconv.bench.networks import network_rows
-from clconv.bench.openvino_peer import load_openvino
+from clconv.bench.openvino_peer import described, load_openvino
 from clconv.bench.others import Row
 from clconv.bench.timing import load_torch
 from clconv.cli.options import add_device_flags, add_layer_flags, chosen_jobs, open_context
@@ -47,7 +47,7 @@ _COLUMNS: list[tuple[str, str, Callable[[Any], str]]] = [
     ("peer_seconds", "peer ms", lambda seconds: f"{1e3 * seconds:.3f}"),
     ("ratio", "speed-up", "{:.2f}".format),
     ("openvino_seconds", "OpenVINO ms", lambda seconds: f"{1e3 * seconds:.3f}"),
-    ("openvino_ratio", "speed-up", "{:.2f}".format),
+    ("openvino_ratio", "over OpenVINO", "{:.2f}".format),
     ("error", "error", "{:.1e}".format),
     ("plan", "plan", str),
     ("right", "", lambda right: "" if right else "WRONG"),
@@ -93,7 +93,7 @@ def run(args: argparse.Namespace) -> int:
         "clconv": __version__,
         "device": context.device.identity or repr(context),
         "torch": torch and f"{torch.__version__} on the CPU, {torch.get_num_threads()} threads",
-        **({"openvino": openvino.__version__} if openvino else {}),
+        **({"openvino": described(openvino)} if openvino else {}),
         "dtype": args.dtype,
         "algorithm": args.algorithm,
     }

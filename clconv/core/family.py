@@ -26,7 +26,7 @@ def _serves_all(job: object, device: Device) -> None:
     return None
 
 
-def _lists_all(job: object, device: Device, label: str) -> None:
+def none_unlisted(job: object, device: Device, label: str) -> None:
     return None
 
 
@@ -41,7 +41,7 @@ class Solver(Generic[J]):
     why_not: Callable[[J, Device], str | None] = _serves_all
     promise: Promise = "exact"
     #: For a label in a tuning file: the candidate, if it serves but is no longer among the listed.
-    unlisted: Callable[[J, Device, str], Candidate | None] = _lists_all
+    unlisted: Callable[[J, Device, str], Candidate | None] = none_unlisted
 
 
 class Tuning(NamedTuple):

@@ -145,10 +145,19 @@ def test_a_file_of_the_first_release_still_serves(path):
 
 
 def test_a_winner_serves_when_its_tile_is_off_the_shortlist(path):
-    label = "winograd/vector 2x2"
+    label = "winograd/vector 1x2x2"
     assert label not in labels(A_CPU)
     store.store(JOB, A_CPU, unlisted(JOB, A_CPU, label).plan(), 1.0)
     assert winner(A_CPU) == label
+
+
+def test_a_gpus_winner_serves_when_auto_does_not_cost_its_tile(path):
+    gpu = replace(described("h100"), identity="A GPU | OpenCL 3.0 | 1.0")
+    job = make_job("forward", 8, 128, 128, (56, 56), (3, 3), dtype="float16", algorithm="auto")
+    last = ranked(replace(job, algorithm="winograd"), gpu)[-1]
+    assert last.label not in labels(gpu, job)
+    store.store(job, gpu, last.plan(), 1.0)
+    assert winner(gpu, job) == last.label
 
 
 def test_the_last_winner_serves_whatever_its_kernels(path):

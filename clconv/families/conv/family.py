@@ -1,12 +1,12 @@
 """What the registry knows of convolution."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
 from clconv.core.device import Device
 from clconv.core.epilogue import IDENTITY, Epilogue
-from clconv.core.family import Arrays, Family, Promise, Request, Solver, Tuning
+from clconv.core.family import Arrays, Family, Promise, Request, Solver, Tuning, none_unlisted
 from clconv.core.plan import Candidate
 from clconv.families.conv.cases import conv_cases
 from clconv.families.conv.correlation import correlation
@@ -45,7 +45,10 @@ def problem_key(job: ConvJob) -> str:
     )
 
 
-def _solver(name: str, module: Any, promise: Promise = "exact") -> Solver[ConvJob]:
+def _solver(
+    name: str, module: Any, promise: Promise = "exact",
+    more: Callable[[ConvJob, Device, str], Candidate | None] = none_unlisted,
+) -> Solver[ConvJob]:  # fmt: skip
     def candidates(job: ConvJob, device: Device) -> Iterable[Candidate]:
         if border := border_for(job, device):
             return [border.after(zeros) for zeros in candidates(zero_padded(job), device)]
@@ -58,8 +61,7 @@ def _solver(name: str, module: Any, promise: Promise = "exact") -> Solver[ConvJo
     def unlisted(job: ConvJob, device: Device, label: str) -> Candidate | None:
         if border := border_for(job, device):
             return (zeros := unlisted(zero_padded(job), device, label)) and border.after(zeros)
-        has_more = module is winograd and not correlation(job).is_empty
-        return winograd.unlisted(job, device, label) if has_more else None
+        return None if correlation(job).is_empty else more(job, device, label)
 
     return Solver(name, candidates, module.why_not, promise, unlisted)
 
@@ -67,7 +69,7 @@ def _solver(name: str, module: Any, promise: Promise = "exact") -> Solver[ConvJo
 _SOLVERS = {
     "direct": _solver("direct", direct),
     "im2col": _solver("im2col", im2col),
-    "winograd": _solver("winograd", winograd, "local"),
+    "winograd": _solver("winograd", winograd, "local", winograd.unlisted),
 }
 # Columns are not among these: the direct loop multiplies the same numbers without writing them.
 _AUTOMATIC = ("direct", "winograd")

@@ -15,7 +15,7 @@ S = TypeVar("S")
 _MOVES = ((1, -1), (2, -2, 99))
 #: A move must bring the cost below this share of what it was.
 _GAIN = 0.998
-#: The most settings that a search prices. A new shape waits for each.
+#: A search tries no new direction after so many prices. A new shape waits for each.
 _MOST_PRICES = 20
 
 

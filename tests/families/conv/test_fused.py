@@ -86,6 +86,11 @@ def test_tiny(native, labels):
     check_candidates(native, job_of("forward", 3, 21, [6, 5], [3, 3], padding=1), (2, 3), labels)
 
 
+def test_each_phase_of_a_lone_channel_notes_its_moments(native):
+    job = job_of("grad_input", 1, 8, [320], [32], stride=16, padding=8)
+    check_candidates(native, replace(job, algorithm="winograd"), (0, 0))
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("gaps", [(0, 0), (4, 8), (3, 5), (None, 0), (1, None)])
 @pytest.mark.parametrize(

@@ -15,6 +15,8 @@ import clconv
 from clconv import reference
 from clconv.core.device import described
 from clconv.families.conv.job import PASSES
+from clconv.families.conv.winograd.tiled.guard import JudgeGrid
+from clconv.families.conv.winograd.vector.guard import Guard
 from clconv.families.conv.winograd.vector.layer import WinogradLayer
 from clconv.families.registry import ranked
 
@@ -129,3 +131,25 @@ def test_auto_takes_it_only_where_the_products_outweigh_the_transforms(kind):
         return ranked(make_job(kind, *shapes, stride=2, padding=1, algorithm="auto"), AVX2)[0].label
 
     assert best(4).startswith("direct") and best(96).startswith("winograd")
+
+
+@pytest.mark.parametrize("device", [AVX2, described("h100")], ids=lambda device: device.name)
+def test_no_tile_is_offered_whose_guard_would_doubt_every_result(device):
+    job = make_job("forward", 1, 2, 96, (128,) * 3, (16,) * 3, stride=4, algorithm="winograd")
+    ranges = [
+        argument.range
+        for candidate in ranked(job, device)
+        for step in candidate.plan().steps
+        for argument in step.arguments.values()
+        if isinstance(argument, (Guard, JudgeGrid))
+    ]
+    assert min(ranges) >= 2
+
+
+@pytest.mark.parametrize(
+    ("kind", "size", "options"),
+    [("grad_weight", (17, 15, 16), {}), ("forward", (65, 67), {"dilation": 6})],
+)
+def test_many_cores_do_not_hide_its_gain(kind, size, options):
+    job = make_job(kind, 2, 192, 192, size, (3,) * len(size), algorithm="auto", **options)
+    assert ranked(job, replace(AVX2, compute_units=64))[0].label.startswith("winograd")

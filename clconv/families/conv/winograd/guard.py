@@ -24,9 +24,16 @@ _LEAK = {FLOAT32: 1e-3, FLOAT64: 1e-9}
 #: Errors stay under this many times ``eps * gain * sqrt(taps) * peak * the largest weight``. The
 #: worst that was measured, over all tiles, beside spikes and beside dense or flat blocks, is 5.
 _WORST_ROUNDINGS = 8.0
+_LEAST_USEFUL_RANGE = 2
 
 
-def trusted_range(tile: Tile, dtype: DType) -> int:
-    real = sum_type(dtype)
-    error = float(np.finfo(real).eps) * gain(tile) * sqrt(prod(axis.taps for axis in tile))
+def trusted_range(tile: Tile, dtype: DType, phases: int = 1) -> int:
+    """For a result that sums so many phases, whose errors add up as those of taps do."""
+    real, taps = sum_type(dtype), phases * prod(axis.taps for axis in tile)
+    error = float(np.finfo(real).eps) * gain(tile) * sqrt(taps)
     return int(_LEAK[real] / (_WORST_ROUNDINGS * error))
+
+
+def is_useful(tile: Tile, dtype: DType, phases: int) -> bool:
+    """With a smaller range nearly every result is doubted, and the transforms are wasted."""
+    return trusted_range(tile, dtype, phases) >= _LEAST_USEFUL_RANGE

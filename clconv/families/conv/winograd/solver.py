@@ -37,4 +37,5 @@ def candidates(job: ConvJob, device: Device) -> Iterator[Candidate]:
 
 
 def unlisted(job: ConvJob, device: Device, label: str) -> Candidate | None:
-    return vector.named(job, device, label) if device.schedule == "vector" else None
+    named = vector.named if device.schedule == "vector" else tiled.named
+    return named(job, device, label)

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from math import prod
+from operator import mul
 from typing import NamedTuple
 
 import numpy as np
@@ -177,6 +178,9 @@ class GatherPlanner:
         unit = unit_axis(gather.target, gather.target_step[2])
         if tile.filter_vectors:
             is_whole, real_lanes = unit == "channels" and gather.width >= tile.panel, gather.width
+            if unit == "channels":
+                # Neighbours are scattered in fours.
+                real_lanes = sum(divmod(gather.width, 4))
         else:
             is_whole, real_lanes = unit == "cells" and self.grid[3] >= tile.lanes, self.grid[3]
         return tile.rows * tile.columns * (1 if is_whole else min(tile.lanes, real_lanes))
@@ -217,7 +221,9 @@ class GatherPlanner:
         staging, staged_bytes = self.stager.cost(box, self.staged_channels(settings))
         if self.in_place:
             shown = rates.GATHER_IN_PLACE_SHARE if chunks == 1 else 1
-            staging = costs.first_touch(staged_bytes, costs.PAGE_BYTES) * shown
+            cells = tuple(map(mul, box[1:], gather.source_step))
+            run = run_bytes(gather.source, cells, gather.depth, tile.itemsize)
+            staging = costs.first_touch(staged_bytes, run) * shown
 
         result_bytes = phases * tiles * tile.elements * tile.itemsize
         partial_bytes = result_bytes if chunks > 1 else 0

@@ -5,6 +5,7 @@ The phases of a stride are further channels of "x", and take a product for each 
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from math import prod
 
@@ -184,3 +185,9 @@ def candidates(job: ConvJob, device: Device) -> Iterator[Candidate]:
         yield Candidate(label, handicap * seconds + penalty, partial(whole.plan, label))
         if rival and seconds > _HOPELESS * rival.seconds:
             return
+
+
+def named(job: ConvJob, device: Device, label: str) -> Candidate | None:
+    """For a tuning file, whose winner may be a tile that "auto" does not cost."""
+    every = candidates(replace(job, algorithm="winograd"), device)
+    return next((one for one in every if one.label == label), None)

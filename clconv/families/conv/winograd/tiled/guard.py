@@ -7,7 +7,7 @@ doubted row. A device that fits no product takes the plain kernel.
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from math import prod, sqrt
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -160,7 +160,6 @@ class Guard:
 
     def _judge(self, tile: Tile, magnitudes: Pointer) -> Launch:
         gather, outputs = self._gather, tuple(axis.outputs for axis in tile)
-        # Each phase that a result sums brings rounding of its own.
         summed = prod(len(split.phases) for split in self._splits) // len(self._phases)
         tiles = gather.target.batch * tile_count(self._splits, tile)
         grid = JudgeGrid(
@@ -170,7 +169,7 @@ class Guard:
             groups=gather.groups,
             per_group=SLOTS // prod(outputs),
             total=gather.groups * len(self._phases) * tiles,
-            range=max(int(trusted_range(tile, gather.dtype) / sqrt(summed)), 1),
+            range=max(trusted_range(tile, gather.dtype, summed), 1),
             phases=len(self._phases),
             phase_marks=self._phase_marks,
             batch_inside=int(passes.batch_inside(gather)),

@@ -10,6 +10,7 @@ from clconv.core.options import Shape, round_up
 from clconv.core.plan import Candidate
 from clconv.families.conv.job import ConvJob
 from clconv.families.conv.winograd.accuracy import tiles
+from clconv.families.conv.winograd.guard import is_useful
 from clconv.families.conv.winograd.matrices import Tile, axis_tiles
 from clconv.families.conv.winograd.vector.filters import transformed_bytes
 from clconv.families.conv.winograd.vector.gather import WinogradGather
@@ -40,6 +41,7 @@ class _Rough(NamedTuple):
     outputs: Shape
     each: float
     once: float
+    is_useful: bool
 
 
 def candidates(job: ConvJob, device: Device) -> Iterator[Candidate]:
@@ -50,13 +52,16 @@ def candidates(job: ConvJob, device: Device) -> Iterator[Candidate]:
             f"algorithm 'winograd' cannot serve this problem: with dilation "
             f"{job.problem.window.dilation} each core would need over {_MOST_BOX_BYTES:,} bytes"
         )
+    useful = [one for one in fitting if one.is_useful]
+    if useful or job.algorithm != "winograd":
+        fitting = useful
     planes, rows, cells = (
         {one.outputs: layer.tiles_along(axis, one.outputs) for one in axis_tiles(taps)}
         for axis, taps in enumerate(layer.taps)
     )
     cycles = [
         layer.grid[0] * planes[i] * rows[j] * cells[k] * each + once
-        for _, (i, j, k), each, once in fitting
+        for _, (i, j, k), each, once, _ in fitting
     ]
     best = sorted(range(len(cycles)), key=cycles.__getitem__)[:_SHORTLIST]
     last = 0.0
@@ -75,7 +80,8 @@ def named(job: ConvJob, device: Device, label: str) -> Candidate | None:
     """For a tuning file, whose winner may have a tile that is not on today's shortlist."""
     layer = WinogradLayer(job, device)
     for one in _fitting(layer):
-        for own_filters in _variants(layer, one.tile):
+        may_own = job.kind != "grad_weight"
+        for own_filters in {*_variants(layer, one.tile), may_own}:
             if label_of(one.tile, own_filters) == label:
                 return _candidate(layer, one.tile, own_filters)
     return None
@@ -125,5 +131,6 @@ def _rough(
         result, filters = (second, third) if for_weights else (third, second)
         products = points * phases.depth * width / (rates.PRODUCTS_PER_CYCLE * params.lanes)
         each = products + depth * image + width * result
-        found.append(_Rough(tile, work.outputs, each, depth * width * filters))
+        useful = for_weights or is_useful(tile, params.dtype.dtype, phases.summed)
+        found.append(_Rough(tile, work.outputs, each, depth * width * filters, useful))
     return found

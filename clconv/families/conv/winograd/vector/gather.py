@@ -94,16 +94,16 @@ class WinogradGather(WinogradPass):
     def candidate(self) -> VectorCandidate:
         phases, params, cores = self.phases, self.params, self.device.compute_units
         all_tiles = self.tiles * self.gather.groups
-        tiles: float
+        tiles = min(_START_TILES, max(all_tiles / cores, _LEAST_START_TILES))
+        tiles = _OWN_START_TILES if self.own_filters else tiles
+        # Under dilation a box has a tile for every remainder.
+        tiles = min(max(tiles, prod(self.layer.dilation)), self.tiles)
+        filters = phases.width * min(all_tiles / tiles / cores, 1)
         if self.own_filters:
-            tiles, run = min(_OWN_START_TILES, self.tiles), _OWN_START_RUN
-            block = filters = min(
-                phases.width * min(all_tiles / tiles / cores, 1), _OWN_START_BLOCK
-            )
+            run, block = _OWN_START_RUN, min(filters, _OWN_START_BLOCK)
+            filters = block
         else:
-            tiles = min(_START_TILES, max(all_tiles / cores, _LEAST_START_TILES), self.tiles)
-            run, block = phases.depth, _START_BLOCK
-            filters = phases.width * min(all_tiles / tiles / cores, 1)
+            run, block = phases.depth, min(filters, _START_BLOCK)
         space = search.Space(
             WinogradSettings,
             box=self.box_ladders(tiles),
@@ -161,7 +161,9 @@ class WinogradGather(WinogradPass):
             block_cycles += filter_bytes * rates.WINOGRAD_FILTER_WAIT_SHARE * wait
         cycles = image_cycles * depth / held + image_bytes * image_wait + blocks * block_cycles
         tasks = self.gather.groups * ceil_div(self.phases.width, blocks * block) * boxes
-        scratch_bytes = (image_bytes * held / depth + passing) / work.share
+        scratch_bytes = (
+            box_bytes * (held + block) + self.own_filters * point_bytes * min(run, depth) * block
+        )
         return Estimate(tasks, cycles, int(scratch_bytes + max(staged_bytes, result_bytes)))
 
     def landing_cycles(self, box: Shape, block: int) -> float:

@@ -17,7 +17,8 @@ from clconv.schedules.vector.search import Ladder
 from clconv.schedules.vector.workers import Multiply, odd_lines, worker_plan
 
 #: The search starts from a box of so many tiles, and a task of so many filters and channels.
-_START_TILES, _START_SIDE = 40, 64
+_START_TILES, _START_SIDE = 40, 80.0
+_START_TASKS_PER_CORE = 2
 
 
 class PointPitches(NamedTuple):
@@ -49,12 +50,19 @@ class WinogradWeights(WinogradPass):
         self.split = SplitSum(self.job, self.gather, self.device, self.phases.depth)
 
     def candidate(self) -> VectorCandidate:
+        # A phase has only some of the points, so more of them fit.
+        gather, filters, channels = self.gather, _START_SIDE, _START_SIDE / self.work.share
+        ranges = max(gather.width / filters, 1) * max(self.phases.depth / channels, 1)
+        tasks = gather.groups * ranges * max(self.tiles / _START_TILES, 1)
+        # Many cores share out smaller ranges.
+        share = min(tasks / (_START_TASKS_PER_CORE * self.device.compute_units), 1) ** 0.5
+        filters, channels = filters * share, channels * share
         space = search.Space(
             WeightSettings,
             box=self.box_ladders(_START_TILES),
-            filters=Ladder.cutting(self.gather.width, self.params.panel, start=_START_SIDE),
-            channels=Ladder.cutting(self.phases.depth, self.params.line, start=_START_SIDE),
-            parts=self.split.parts_ladder(_START_SIDE, _START_SIDE),
+            filters=Ladder.cutting(gather.width, self.params.panel, start=filters),
+            channels=Ladder.cutting(self.phases.depth, self.params.line, start=channels),
+            parts=self.split.parts_ladder(filters, channels),
         )
         return search.searching(self.label, space, self.seconds, self.plan, self.fresh_seconds)
 

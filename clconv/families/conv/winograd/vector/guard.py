@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache, lru_cache
-from math import prod, sqrt
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -48,10 +48,8 @@ class GuardedBox:
 
     def guard(self) -> Guard:
         kernel, phases = self.kernel, self.kernel.phases
-        # The errors of phases that share a result add up, as those of taps do.
-        summed = phases.depth // phases.channels
         return Guard(
-            range=int(trusted_range(kernel.tile, kernel.gather.dtype) / sqrt(summed)),
+            range=trusted_range(kernel.tile, kernel.gather.dtype, phases.summed),
             shortest=phases.shortest,
             longer=tuple(1 + most - least for most, least in zip(phases.window, phases.shortest)),
             pitch=dense_pitches(self.staged.lengths),

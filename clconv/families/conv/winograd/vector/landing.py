@@ -31,6 +31,9 @@ class PhaseCells(NamedTuple):
 def joined_phases(layer: WinogradLayer, block: int) -> int:
     """A target with dense rows takes vectors only from a block that has all of a row's phases."""
     gather, phases = layer.gather, layer.axes[2].phases
+    # Moments are noted phase by phase.
+    if layer.job.statistics:
+        return 1
     step = gather.target_step[2]
     fills_row = len(phases) == step == phases[-1].target - phases[0].target + 1
     return step if fills_row and gather.target.pitch[2] == 1 and block == step * gather.width else 1

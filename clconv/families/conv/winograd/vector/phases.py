@@ -78,8 +78,13 @@ class Phases:
         return prod(sum(map(len, phases)) for phases in self.axis_taps)
 
     @cached_property
+    def summed(self) -> int:
+        """The phases that add up to one result."""
+        return 1 if self.splits_filters else self.count
+
+    @cached_property
     def depth(self) -> int:
-        return self.channels * (1 if self.splits_filters else self.count)
+        return self.channels * self.summed
 
     @cached_property
     def width(self) -> int:

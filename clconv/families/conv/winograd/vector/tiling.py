@@ -99,13 +99,13 @@ class WinogradPass:
 
     def box_ladders(self, start_tiles: float) -> list[Ladder]:
         """Boxes of whole tiles, from one of about `start_tiles` in long rows."""
-        outputs = (1, *self.tiling.outputs)
-        *outer, in_row = map(ceil_div, self.grid, outputs)
-        row = min(in_row, start_tiles)
-        _, *rest = search.start_box((1, *outer), start_tiles / row)
-        start = [count * size for count, size in zip((*rest, row), outputs)]
         # Under dilation, tiles interleave.
         units = (1, *map(mul, self.tiling.outputs, self.tiling.dilation))
+        start_units = max(start_tiles / prod(self.tiling.dilation), 1)
+        *outer, in_row = map(ceil_div, self.grid, units)
+        row = min(in_row, start_units)
+        _, *rest = search.start_box((1, *outer), start_units / row)
+        start = [count * size for count, size in zip((*rest, row), units)]
         return search.box_ladders(self.grid, units, start)
 
     def tiles_in(self, box: Shape) -> int:

@@ -40,7 +40,16 @@ OUT_OF_LINE void scatter(Target target, GLOBAL_MEM const index_t *restrict place
     const real *restrict sums, const Landing *landing)
 {
   const Landing to = *landing;
-  for (index_t f = 0; f < to.filters; f++, target += to.filter_pitch) {
+  index_t f = 0;
+% if p.filter_vectors and p.target_dtype == p.real:
+  typedef struct { real values[4]; } Four;
+  ROLLED for (; to.filter_pitch == 1 && f + 4 <= to.filters; f += 4, target += 4) {
+% for i in range(p.rows):
+    *(GLOBAL_MEM Four *)(target + places[${i}]) = *(const Four *)(sums + ${i} * PANEL + f);
+% endfor
+  }
+% endif
+  for (; f < to.filters; f++, target += to.filter_pitch) {
 % for i in range(p.rows):
 % if p.filter_vectors:
     ${storage.store(p.target_dtype, "target", f"places[{i}]", f"sums[{i} * PANEL + f]")};
@@ -96,6 +105,7 @@ ${micro_kernel.indexed(p)}\
       sum${i}_${j} += start[${j}];
 % endif
 % endfor
+      KEEP_LOOP;
     } else {
 ${micro_kernel.add(p.rows, p.columns, "partial")}\
     }
