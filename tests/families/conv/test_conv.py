@@ -11,9 +11,7 @@ from clconv import reference
 from clconv.families.conv.winograd.split import split_taps
 
 
-def winograd_refuses(ctx, taps, options):
-    if ctx.device.schedule == "vector" and max(options["stride"]) > 1:
-        return True
+def winograd_refuses(taps, options):
     return max(split_taps(taps, options["stride"], options["dilation"])) == 1
 
 
@@ -41,7 +39,7 @@ def test_theano_cases(ctx, case, algorithm):
     ops = reference if algorithm == "reference" else clconv
     if ops is clconv:
         options |= {"algorithm": algorithm, "context": ctx, "dtype": "float32"}
-    if algorithm == "winograd" and winograd_refuses(ctx, a["w"].shape[2:], options):
+    if algorithm == "winograd" and winograd_refuses(a["w"].shape[2:], options):
         with pytest.raises(ValueError, match="'winograd' cannot serve"):
             clconv.conv(a["x"], a["w"], **options)
         return

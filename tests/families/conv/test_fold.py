@@ -126,3 +126,9 @@ def test_only_an_unrounded_and_unfinished_result_is_added_to(change, last):
     options = {"groups": 64, "padding": 1, "padding_mode": "reflect", **change}
     job = make_job("grad_input", 4, 64, 64, (50, 50), (3, 3), **options)
     assert ranked(job, described("avx512"))[0].plan().steps[-1].template == f"conv/fold/{last}"
+
+
+def test_pads_that_no_window_reads_cost_nothing():
+    options = {"stride": 2, "padding": [(0, 1), (0, 1)], "padding_mode": "reflect"}
+    job = make_job("grad_input", 2, 8, 8, (57, 57), (3, 3), **options)
+    assert not any("fold" in one.template for one in ranked(job, described("avx2"))[0].plan().steps)

@@ -104,7 +104,8 @@ class Border:
 
     def after(self, zeros: Candidate) -> Candidate:
         """`zeros` is a candidate of the `zero_padded` job."""
-        return replace(zeros, plan=partial(self._after, zeros))
+        reads_pads = self.costs[0] > 0
+        return replace(zeros, plan=partial(self._after, zeros)) if reads_pads else zeros
 
     def _after(self, zeros: Candidate) -> Plan:
         builder = PlanBuilder(zeros.label, self.device)

@@ -104,7 +104,7 @@ class FaceLister:
 
     def _face_axis(self, axis: int, folded: Copies | None) -> FaceAxis:
         window, table, first = self._window, self.table, len(self.table)
-        if folded:
+        if folded is not None:
             for coordinate, cell in zip(folded.coordinates.tolist(), folded.cells.tolist()):
                 table += (coordinate, cell + window.low[axis])
         return FaceAxis(

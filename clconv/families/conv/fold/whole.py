@@ -59,7 +59,7 @@ def fold_plan(job: ConvJob, padded: Tensor, device: Device) -> Plan:
         "rims": rims,
     }
     is_dense = x == problem.layout.tensor(x.batch, x.channels, x.size)
-    if device.schedule == "vector" and is_dense and job.epilogue.is_identity:
+    if device.schedule == "vector" and is_dense and x.elements and job.epilogue.is_identity:
         dtype, inner = element(problem.dtype), x.pitch[2]
         count, share = x.elements // inner, ceil_div(_ITEM_ELEMENTS, inner)
         arguments |= {"inner": inner, "share": share, "count": count}

@@ -26,8 +26,19 @@ LABEL = "direct/vector depthwise"
 _MAX_TAPS, _TASK_PRODUCTS = 11, 2**19
 
 
+#: Each source cell that a piece of a row reads, with the (output, tap) pairs that meet it.
+Meetings = list[tuple[int, list[tuple[int, int]]]]
+
+
+def meetings(cells: int, taps: int, stride: int, dilation: int) -> Meetings:
+    uses: dict[int, list[tuple[int, int]]] = {}
+    for cell, tap in product(range(cells), range(taps)):
+        uses.setdefault(cell * stride + tap * dilation, []).append((cell, tap))
+    return sorted(uses.items())
+
+
 @dataclass(frozen=True)
-class Sliding(Vectors):
+class RowTile(Vectors):
     """A register tile of `cells` outputs by `vectors` of channels, and the window along a row."""
 
     taps: int
@@ -45,13 +56,8 @@ class Sliding(Vectors):
         return list(product(range(self.cells), range(self.vectors)))
 
     @property
-    def columns(self) -> list[tuple[int, list[tuple[int, int]]]]:
-        """Each source cell that a block reads, with the (output, tap) pairs that meet it."""
-        uses: dict[int, list[tuple[int, int]]] = {}
-        for cell in range(self.cells):
-            for tap in range(self.taps):
-                uses.setdefault(cell * self.step + tap * self.dilation, []).append((cell, tap))
-        return sorted(uses.items())
+    def columns(self) -> Meetings:
+        return meetings(self.cells, self.taps, self.step, self.dilation)
 
 
 class DepthwiseBlocking(NamedTuple):
@@ -70,14 +76,14 @@ def candidates(job: ConvJob, gather: Correlation, device: Device) -> Iterator[Ca
     if not (
         gather.depth == gather.width == source.channel_pitch == target.channel_pitch == 1
         and gather.target_step == (1, 1, 1)
-        and gather.groups >= Sliding.vectors * lanes
-        and width >= Sliding.cells
+        and gather.groups >= RowTile.vectors * lanes
+        and width >= RowTile.cells
         and taps <= _MAX_TAPS
-        and gather.tap_count // taps <= Sliding.MAX_ROWS
+        and gather.tap_count // taps <= RowTile.MAX_ROWS
     ):
         return
     types = (element(gather.dtype), element(gather.target_dtype), lanes)
-    params = Sliding(*types, taps, gather.source_step[2], row.shifts.step)
+    params = RowTile(*types, taps, gather.source_step[2], row.shifts.step)
     channels = round_up(gather.groups, params.vectors * lanes)
     cells = max(_TASK_PRODUCTS // (channels * gather.tap_count), params.cells)
     # The last segment takes the remainder, so that none is shorter than a block.

@@ -7,7 +7,6 @@ argument, so one build serves all that share a stride and a dilation along the r
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
 from math import prod
 from typing import ClassVar
 
@@ -18,6 +17,7 @@ from clconv.core.job import Operand
 from clconv.core.layout import Tensor
 from clconv.core.options import Shape, ceil_div
 from clconv.core.plan import Argument, Candidate, Plan, Pointer
+from clconv.families.conv.direct.vector.depthwise import Meetings, meetings
 from clconv.families.conv.direct.vector.depthwise_boxes import DepthwiseBoxes, Tour
 from clconv.families.conv.job import ConvJob
 from clconv.families.conv.steps import bias_pointer, completed
@@ -47,12 +47,8 @@ class Slide(Vectors):
     #: After as many of the first as fit, each other is needed once at most.
     pieces: ClassVar[Shape] = (7, 5, 3, 2, 1)
 
-    def meetings(self, cells: int, taps: int) -> list[tuple[int, list[tuple[int, int]]]]:
-        """Each source cell that is read, with the (cell, tap) pairs that meet it."""
-        uses: dict[int, list[tuple[int, int]]] = {}
-        for cell, tap in product(range(cells), range(taps)):
-            uses.setdefault(cell * self.stride + tap * self.dilation, []).append((cell, tap))
-        return sorted(uses.items())
+    def meetings(self, cells: int, taps: int) -> Meetings:
+        return meetings(cells, taps, self.stride, self.dilation)
 
     def copies(self, taps: int) -> int:
         """The sums that a weight gradient keeps for each tap, to hide the products' latency."""
@@ -75,7 +71,7 @@ def candidates(job: ConvJob, gather: Correlation, device: Device) -> Iterator[Ca
     along = boxes.axes[2]
     if along.source_step > _MOST_STRIDE or along.shift_step > _MOST_DILATION:
         return
-    if boxes.regions.size * boxes.types.itemsize <= costs.SCRATCH_BYTES:
+    if boxes.regions.size * boxes.types.itemsize <= costs.scratch_limit(device):
         planner = (_WeightPlanner if is_weights else _GatherPlanner)(job, gather, boxes, device)
         yield VectorCandidate(LABEL, planner.seconds(), planner.plan, planner.seconds)
 

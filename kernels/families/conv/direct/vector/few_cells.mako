@@ -13,6 +13,15 @@ ${worker.declare(p)}
 ${worker.declare_record(CellPlace)}
 #define PANEL ${p.panel}
 
+/* A loop, since Oclgrind crashes on a written-out sum of lanes. */
+INLINE real total(const vec sums)
+{
+  const vec_lanes parts = {sums};
+  real sum = 0;
+  ROLLED for (int l = 0; l < LANES; l++) sum += parts.lane[l];
+  return sum;
+}
+
 % for rows in (p.rows, 1):
 /* sums[i][f] += the products of `depth` channels, for ${rows} staged cells and a panel of filters. */
 OUT_OF_LINE void multiply${rows}(GLOBAL_MEM real *restrict sums, GLOBAL_MEM const real *restrict cells,
@@ -28,7 +37,7 @@ ${micro_kernel.step(rows, p.columns, "VEC_AT(cells + {i} * cell_pitch + c)",
   }
 % for i in range(rows):
 % for j in range(p.columns):
-  sums[${i} * PANEL + ${j}] += ${" + ".join(f"sum{i}_{j}.s{lane:x}" for lane in range(p.lanes))};
+  sums[${i} * PANEL + ${j}] += total(sum${i}_${j});
 % endfor
 % endfor
   ROLLED for (; c < depth; c++)
