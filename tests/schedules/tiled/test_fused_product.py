@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import tiled_checks
-from candidates import make_job
+from candidates import make_job, run
 from helpers import assert_close
 
 from clconv import reference
@@ -23,4 +23,4 @@ def test_the_bias_is_not_read_past_filters_that_do_not_fill_a_vector(gpu_like, r
     candidate = tiled_checks.named(job, tiled_checks.GENERIC)
     assert candidate.plan().steps[-1].params.plain_columns
     want = np.tanh(reference.conv(arrays["x"], arrays["w"], arrays["bias"], padding=1))
-    assert_close(tiled_checks.run(gpu_like, job, candidate, **arrays), want)
+    assert_close(run(gpu_like, job, candidate, **arrays), want)

@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 import pytest
-from candidates import check_candidate, make_job
+from candidates import check_candidate, make_job, run
 from helpers import assert_close, case_arrays, quick, small_integers, theano_cases
 from tiled_checks import (
     GENERIC,
@@ -15,7 +15,6 @@ from tiled_checks import (
     check,
     epilogue,
     named,
-    run,
     widened,
     with_tile,
 )

@@ -14,7 +14,8 @@ ${k.body_head}
 {
   ${k.rebase}
   GLOBAL_MEM real *temp = scratch + worker * arena.size, *taps = temp + arena.taps;
-  const Phases phases = phases_in(phase_table, &split);
+  Phases phases;
+  find_phases(&phases, phase_table, &split);
   for (index_t task; (task = draw(ticket, tasks, workers)) >= 0;) {
     const index_t in_run = take(&task, blocking.pieces) * blocking.piece, run = take(&task, blocking.runs);
     const index_t c = run * blocking.run + in_run, depth = MIN(blocking.run - in_run, split.depth - c);

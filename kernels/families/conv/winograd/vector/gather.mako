@@ -92,7 +92,8 @@ ${k.body_head}
   GLOBAL_MEM index_t *blanks = scale_tiles + arena.list_length, *doubted = blanks + guard.list_length;
   GLOBAL_MEM index_t *windows = doubted + guard.list_length;
   GLOBAL_MEM const PhaseCells *phase_cells = (GLOBAL_MEM const PhaseCells *)landings;
-  const Phases phases = phases_in(phase_table, &split);
+  Phases phases;
+  find_phases(&phases, phase_table, &split);
   index_t listed[4] = {0, 0, 0, 0}, tiles = 0;
   zero(staged, arena.cleared);
   zero(scales, arena.restaged - arena.scales);

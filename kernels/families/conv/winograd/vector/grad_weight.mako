@@ -31,7 +31,8 @@ ${k.body_head}
   GLOBAL_MEM real *x_points = temp + arena.x_points, *y_points = temp + arena.y_points;
   GLOBAL_MEM index_t *x_tiles = lists + worker * 2 * arena.list_length, *y_tiles = x_tiles + arena.list_length;
   index_t listed[4] = {0, 0, 0, 0}, tiles = 0;
-  const Phases phases = phases_in(phase_table, &split);
+  Phases phases;
+  find_phases(&phases, phase_table, &split);
   /* Tasks share out split channels, whose places in w only write_weights knows. */
   const Filters split_filters = {filters.groups, split.depth, split.width, filters.group_pitch, 0, 0};
   zero(staged, arena.cleared);

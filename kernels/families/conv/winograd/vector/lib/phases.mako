@@ -16,12 +16,15 @@ typedef struct {
   GLOBAL_MEM const index_t *short_channels, *short_filters;
 } Phases;
 
-INLINE Phases phases_in(GLOBAL_MEM const index_t *table, const Split *split)
+/* Not returned, since Oclgrind cannot run what that is inlined to. */
+INLINE void find_phases(Phases *phases, GLOBAL_MEM const index_t *table, const Split *split)
 {
-  const Phases phases = {(GLOBAL_MEM const Interval *)(table + split->phase_taps),
-      (GLOBAL_MEM const Interval *)(table + split->point_spans), (GLOBAL_MEM const TapPlace *)(table + split->taps),
-      (GLOBAL_MEM const Span *)(table + split->spans), table + split->short_channels, table + split->short_filters};
-  return phases;
+  phases->phase_taps = (GLOBAL_MEM const Interval *)(table + split->phase_taps);
+  phases->point_spans = (GLOBAL_MEM const Interval *)(table + split->point_spans);
+  phases->taps = (GLOBAL_MEM const TapPlace *)(table + split->taps);
+  phases->spans = (GLOBAL_MEM const Span *)(table + split->spans);
+  phases->short_channels = table + split->short_channels;
+  phases->short_filters = table + split->short_filters;
 }
 
 /* Neighbouring channels or filters of one phase. */
