@@ -97,6 +97,10 @@ ${k.body_head}
   index_t listed[4] = {0, 0, 0, 0}, tiles = 0;
   zero(staged, arena.cleared);
   zero(scales, arena.restaged - arena.scales);
+% if k.takes("residual"):
+  /* The residual's box has lanes and cells that nothing is read into. */
+  zero(products, boxes.size[0] * pitches.result[0]);
+% endif
 
   for (index_t task; (task = draw(ticket, tasks, workers)) >= 0;) {
     const index_t first_block = take(&task, blocking.ranges) * blocking.range_blocks;
