@@ -41,7 +41,7 @@ _START_LEAST_CELLS, _START_MOST_CELLS = 128, 4096
 _TASK_PRODUCTS, _TASKS_PER_CORE = 2**18, 4
 #: Up to so many steps a tile is bound by memory, so a strip of only a few tiles, whose cells stay
 #: in the cache, goes through all the panels.
-_SHORT_STEPS, _SHORT_STRIP = 160, 4
+_SHORT_STEPS, _SHORT_STRIP = 160, 12
 #: With more taps than this, the products hide the wait for a source that is read in place.
 _MOST_FETCHING_TAPS = 8
 

@@ -35,6 +35,8 @@ from clconv.schedules.vector.workers import (
 
 #: The search starts from a box of so many cells, and a task of so many filters and weights of each.
 _START_CELLS, _START_FILTERS, _START_WEIGHTS = 300, 64, 1024
+#: Or from fewer cells, if a sweep would hold more than this.
+_START_BYTES = 20_000
 
 
 class WeightArena(NamedTuple):
@@ -67,13 +69,15 @@ class WeightPlanner:
         overlap = self.taps > prod(gather.source_step)
         as_given = unit_axis(gather.source) == "channels" and not overlap
         self.stager = Stager(gather, not (tile.image_vectors or as_given), tile)
+        #: What a sweep holds in the first-level cache for each cell: y, and a line of x.
+        self.cell_bytes = tile.panel * tile.itemsize + as_given * costs.LINE_BYTES
 
     def candidate(self) -> Candidate:
         gather, tile, grid = self.gather, self.tile, self.split.grid
         by_lines = unit_axis(gather.source) == "channels" or tile.image_vectors
         channel_unit = costs.LINE_BYTES // tile.itemsize if by_lines else 1
         channels = min(gather.depth, _START_WEIGHTS / gather.tap_count)
-        box = search.start_box(grid, _START_CELLS)
+        box = search.start_box(grid, min(_START_CELLS, _START_BYTES / self.cell_bytes))
         space = search.Space(
             WeightSettings,
             box=search.box_ladders(grid, (1, 1, 1, 1), box),
@@ -118,7 +122,7 @@ class WeightPlanner:
         row, width = joined_row(box, self.split.grid), min(tile.panel, gather.width)
         row_copy = costs.copy(row, width, tile.lanes, unit_axis(gather.target), "channels")
         step = costs.step(tile.rows, tile.columns, tile.image_vectors)
-        if panel_bytes > rates.WEIGHT_PANEL_CACHE_SHARE * costs.L1_BYTES:
+        if cells * self.cell_bytes > rates.WEIGHT_PANEL_CACHE_SHARE * costs.L1_BYTES:
             step *= rates.WEIGHT_SPILL_SLOWDOWN
         box_cycles = (
             panels * (tiles * (cells * step + rates.WEIGHT_TILE_CYCLES) + cells // row * row_copy)
