@@ -84,6 +84,7 @@ def conv_row(
         "peer_seconds": times.get("torch"),
         "ratio": times["torch"] / times["clconv"] if torch is not None else None,
         "openvino_seconds": beside.get("openvino"),
+        "seconds_beside_openvino": beside.get("clconv"),
         "openvino_ratio": beside["openvino"] / beside["clconv"] if beside else None,
         "error": error,
         "right": bool(right),

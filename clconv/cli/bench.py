@@ -47,6 +47,7 @@ _COLUMNS: list[tuple[str, str, Callable[[Any], str]]] = [
     ("peer_seconds", "peer ms", lambda seconds: f"{1e3 * seconds:.3f}"),
     ("ratio", "speed-up", "{:.2f}".format),
     ("openvino_seconds", "OpenVINO ms", lambda seconds: f"{1e3 * seconds:.3f}"),
+    ("seconds_beside_openvino", "ms beside it", lambda seconds: f"{1e3 * seconds:.3f}"),
     ("openvino_ratio", "over OpenVINO", "{:.2f}".format),
     ("error", "error", "{:.1e}".format),
     ("plan", "plan", str),

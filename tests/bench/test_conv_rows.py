@@ -61,6 +61,7 @@ def test_openvino_takes_each_layout(native, openvino, path, layout):
     for own in (layer, replace(layer, groups=1, stride=(2, 1), dilation=(1, 2))):
         row = conv.conv_row(own, own.job(layout=layout), native, None, 0, openvino, limits)
         assert row["right"] and row["openvino_ratio"] > 0
+        assert row["openvino_ratio"] == row["openvino_seconds"] / row["seconds_beside_openvino"]
 
 
 def test_openvinos_result_is_verified(native, path, monkeypatch):

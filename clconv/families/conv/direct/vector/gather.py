@@ -178,7 +178,7 @@ class GatherPlanner:
         unit = unit_axis(gather.target, gather.target_step[2])
         if tile.filter_vectors:
             is_whole, real_lanes = unit == "channels" and gather.width >= tile.panel, gather.width
-            if unit == "channels":
+            if unit == "channels" and tile.target_dtype == tile.real:
                 # Neighbours are scattered in fours.
                 real_lanes = sum(divmod(gather.width, 4))
         else:

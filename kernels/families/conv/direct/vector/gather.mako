@@ -105,7 +105,6 @@ ${micro_kernel.indexed(p)}\
       sum${i}_${j} += start[${j}];
 % endif
 % endfor
-      KEEP_LOOP;
     } else {
 ${micro_kernel.add(p.rows, p.columns, "partial")}\
     }
