@@ -212,14 +212,21 @@ def test_a_masked_volume_gives_pytorchs_bias_gradients():
         assert (got[bias] - want[bias]).norm() <= 1e-3 * want[bias].norm()
 
 
+def test_a_layer_that_winograd_cannot_serve_is_summed_directly():
+    layer = torch.nn.Sequential(torch.nn.ConvTranspose3d(2, 3, 2, stride=2))
+    with clconv.profile() as runs:
+        ours.convert(layer, algorithm="winograd")(torch.randn(1, 2, 3, 4, 5))
+    assert [run.algorithm for run in runs] == ["direct"]
+
+
 def test_print_algorithm_and_revert(model):
     before, x = str(model), torch.randn(SHAPE)
-    for algorithm, ran in (("im2col", ["im2col", "im2col"]), ("winograd", ["winograd", "direct"])):
+    for algorithm in ("im2col", "winograd"):
         assert str(ours.convert(model, algorithm=algorithm)).count("clconv.") == 4
         assert str(model).count(f"[{algorithm}]") == 2
         with clconv.profile() as runs:
             model(x)
-        assert [run.algorithm for run in runs[::2]] == ran
+        assert [run.algorithm for run in runs[::2]] == [algorithm] * 2
     assert ours.revert(model) is model and str(model) == before
     assert type(model[0]) is nn.Conv3d and "clconv" not in str(vars(model[0]))
     for function in (lambda **options: ours.convert(model, **options), ours.accelerated):
