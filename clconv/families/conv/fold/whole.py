@@ -51,7 +51,7 @@ def fold_plan(job: ConvJob, padded: Tensor, device: Device) -> Plan:
     problem = job.problem
     x, wide = problem.tensor("x"), needs_wide(padded.elements, problem.tensor("x").span)
     rims, table = _rims(problem, padded)
-    table = table.astype(np.int64 if wide else np.int32)
+    table = table.astype(np.int64)
     arguments: dict[str, Argument] = {
         "padded": Pointer("padded", sum_type(problem.dtype)),
         "x": Pointer("x", problem.dtype, writes=True),

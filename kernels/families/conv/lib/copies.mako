@@ -1,7 +1,7 @@
 ## The coordinates of a padded axis that stand for a cell; see Rim in conv/fold/whole.py.
 
 <%def name="declare()">\
-typedef GLOBAL_MEM const index_t *Table;
+typedef GLOBAL_MEM const ga_long *Table;
 /* The cell's own coordinate, and the part of the table that has those in the pads. */
 typedef struct { index_t own, begin, end; } Copies;
 
