@@ -135,6 +135,10 @@ def test_the_vectors_of_every_convolution_plan(rng, mode):
     for kind in KINDS * 80:
         job = nearly_aligned_job(rng, kind, mode)
         seen += checked(ranked(job, any_h100(rng)), job)
+    # Few random jobs lie in whole chunks.
+    options = {"padding": 1, "padding_mode": mode, "layout": "channels_last", "dtype": "float16"}
+    job = make_job("grad_input", 2, 8, 16, (5, 6), (3, 2), **options)
+    seen += checked(ranked(job, H100), job)
     assert min(seen[what] for what in ("a", f"a under {mode}", "b", "c", "thin weights")) > 10
     assert min(seen[f"chunks of {what}"] for what in ("a", "a in place", "b", "b in place")) > 0
 
