@@ -3,8 +3,9 @@
 from dataclasses import replace
 
 import numpy as np
-from candidates import make_job, noise, run
+from candidates import check_candidate, make_job, noise, run
 from helpers import assert_close, assert_local
+from strategies import realistic
 
 from clconv.core.epilogue import IDENTITY
 from clconv.core.layout import LAYOUTS
@@ -12,7 +13,7 @@ from clconv.core.window import PADDING_MODES
 from clconv.families.conv.correlation import correlation
 from clconv.families.conv.job import PASSES
 from clconv.families.conv.reference import conv_pass
-from clconv.families.registry import refusal
+from clconv.families.registry import ranked, refusal
 
 #: Taps and options that all split into windows of 2 x 2, and so share their builds.
 SHARED = [
@@ -63,3 +64,18 @@ def random_job(rng, kind, device):
         job = make_job(kind, *shape, **options)
         if max(stride) > 1 and not refusal(job, device) and not correlation(job).is_empty:
             return job
+
+
+def check_random_job(ctx, device, kind, rng, seed):
+    """Any one of its candidates, on noise and on data that tries the guard."""
+    job = random_job(rng, kind, device)
+    found = ranked(job, device)
+    candidate = found[rng.integers(len(found))]
+    check_candidate(ctx, job, candidate)
+    if job.kind == "grad_weight":
+        check_unread_cells(ctx, job, candidate, rng)
+        return
+    arrays, source = noise(job, rng), PASSES[job.kind][0]
+    for data in ("mask", "masked fill", "sparse NaN", "infinity", "decay"):
+        given = {**arrays, source: realistic(arrays[source], data, seed)}
+        check_local(ctx, job, candidate, given)

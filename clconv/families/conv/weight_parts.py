@@ -60,10 +60,14 @@ class SplitSum:
         self.job, self.gather, self.device, self.depth = job, gather, device, depth or gather.depth
         self.grid, self._weights = (gather.target.batch, *gather.grid), job.outputs["w"].size
 
+    def ranges(self, filters: float, channels: float) -> float:
+        """The tasks of one part, if each has about so many filters and channels."""
+        gather = self.gather
+        return gather.groups * max(gather.width / filters, 1) * max(self.depth / channels, 1)
+
     def parts_ladder(self, filters: float, channels: float) -> Ladder:
         """It starts where tasks of about so many filters and channels fill the cores."""
-        gather, cores = self.gather, self.device.compute_units
-        each = gather.groups * max(gather.width / filters, 1) * max(self.depth / channels, 1)
+        cores, each = self.device.compute_units, self.ranges(filters, channels)
         rungs = sorted({1, *[cores * count for count in _PARTS_PER_CORE]})
         return Ladder(tuple(rungs), _START_TASKS_PER_CORE * cores / each)
 

@@ -8,7 +8,7 @@ import pytest
 from candidates import check_candidate, make_job, noise
 from helpers import assert_close, quick
 from strategies import REAL_DATA, realistic
-from strided_winograd import SHARED, check_local, check_unread_cells, random_job
+from strided_winograd import SHARED, check_local, check_random_job, check_unread_cells
 from tiled_checks import H100, KINDS, epilogue, widened, with_tile
 
 import clconv
@@ -112,17 +112,7 @@ def test_blocks_on_a_tile_with_vector_loads(gpu_like, rng, kind, layout):
 @pytest.mark.parametrize("seed", range(60))
 def test_any_strided_geometry(gpu_like, seed):
     rng = np.random.default_rng(seed)
-    job = random_job(rng, KINDS[seed % 3], H100)
-    found = ranked(job, H100)
-    candidate = found[rng.integers(len(found))]
-    check_candidate(gpu_like, job, candidate)
-    if job.kind == "grad_weight":
-        check_unread_cells(gpu_like, job, candidate, rng)
-        return
-    arrays, source = noise(job, rng), PASSES[job.kind][0]
-    for data in ("mask", "masked fill", "sparse NaN", "infinity", "decay"):
-        given = {**arrays, source: realistic(arrays[source], data, seed)}
-        check_local(gpu_like, job, candidate, given)
+    check_random_job(gpu_like, H100, KINDS[seed % 3], rng, seed)
 
 
 @pytest.mark.oclgrind

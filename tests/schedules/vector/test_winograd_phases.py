@@ -8,7 +8,7 @@ import pytest
 from candidates import check_candidate, make_job, noise
 from helpers import assert_close
 from strategies import REAL_DATA, realistic
-from strided_winograd import SHARED, check_local, check_unread_cells, random_job
+from strided_winograd import SHARED, check_local, check_random_job, check_unread_cells
 from tiled_checks import KINDS, epilogue
 
 import clconv
@@ -98,17 +98,7 @@ def test_tasks_that_transform_their_own_filters(cpu, blocking, kind):
 def test_any_strided_geometry(blocking, seed):
     rng = np.random.default_rng(seed)
     ctx = clconv.init(like=rng.choice(["avx2", "avx512", "neon"]))
-    job = random_job(rng, KINDS[seed % 3], ctx.device)
-    found = ranked(job, ctx.device)
-    candidate = found[rng.integers(len(found))]
-    check_candidate(ctx, job, candidate)
-    if job.kind == "grad_weight":
-        check_unread_cells(ctx, job, candidate, rng)
-        return
-    arrays, source = noise(job, rng), PASSES[job.kind][0]
-    for data in ("mask", "masked fill", "sparse NaN", "infinity", "decay"):
-        given = {**arrays, source: realistic(arrays[source], data, seed)}
-        check_local(ctx, job, candidate, given)
+    check_random_job(ctx, ctx.device, KINDS[seed % 3], rng, seed)
 
 
 @pytest.mark.oclgrind

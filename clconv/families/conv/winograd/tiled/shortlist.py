@@ -9,7 +9,7 @@ from clconv.core.elements import DType
 from clconv.core.options import Shape, ceil_div, round_up
 from clconv.families.conv.job import ConvJob
 from clconv.families.conv.winograd.accuracy import longest_sum, tiles
-from clconv.families.conv.winograd.guard import is_useful
+from clconv.families.conv.winograd.guard import worth_offering
 from clconv.families.conv.winograd.matrices import Tile, axis_tiles
 from clconv.families.conv.winograd.split import AxisSplit, split_taps
 from clconv.families.conv.winograd.tiled.grid import tile_count
@@ -29,11 +29,6 @@ def longest_run(tile: Tile, dtype: DType) -> int:
 @cache
 def _accurate(taps: Shape, dtype: DType) -> tuple[tuple[Tile, int], ...]:
     return tuple((tile, longest_run(tile, dtype)) for tile in tiles(taps, dtype))
-
-
-@cache
-def _useful(taps: Shape, dtype: DType, phases: int) -> tuple[tuple[Tile, int], ...]:
-    return tuple(one for one in _accurate(taps, dtype) if is_useful(one[0], dtype, phases))
 
 
 def shortlist(job: ConvJob, splits: Sequence[AxisSplit], device: Device) -> list[Tile]:
@@ -69,12 +64,8 @@ def shortlist(job: ConvJob, splits: Sequence[AxisSplit], device: Device) -> list
         # A sum that is too long for its tile is split, at the price of writing each part.
         return flops + moving * (of_x + of_y + pairs + results * (ceil_div(terms, run) - 1))
 
-    options = _accurate(taps, problem.dtype)
-    if job.kind != "grad_weight":
-        summed = prod(len(split.phases) for split in splits) if job.kind == "forward" else 1
-        useful = _useful(taps, problem.dtype, summed)
-        if useful or job.algorithm != "winograd":
-            options = useful
+    summed = prod(len(split.phases) for split in splits) if job.kind == "forward" else 1
+    options = worth_offering(_accurate(taps, problem.dtype), job, summed)
     found = [tile for tile, _ in sorted(options, key=rough_cost)[:_LENGTH]]
     if options and costs.is_small(problem.flops):
         # One choice for every size, so that small problems share their builds.

@@ -10,7 +10,7 @@ from clconv.core.options import Shape, round_up
 from clconv.core.plan import Candidate
 from clconv.families.conv.job import ConvJob
 from clconv.families.conv.winograd.accuracy import tiles
-from clconv.families.conv.winograd.guard import is_useful
+from clconv.families.conv.winograd.guard import worth_offering
 from clconv.families.conv.winograd.matrices import Tile, axis_tiles
 from clconv.families.conv.winograd.vector.filters import transformed_bytes
 from clconv.families.conv.winograd.vector.gather import WinogradGather
@@ -41,7 +41,6 @@ class _Rough(NamedTuple):
     outputs: Shape
     each: float
     once: float
-    is_useful: bool
 
 
 def candidates(job: ConvJob, device: Device) -> Iterator[Candidate]:
@@ -52,21 +51,19 @@ def candidates(job: ConvJob, device: Device) -> Iterator[Candidate]:
             f"algorithm 'winograd' cannot serve this problem: with dilation "
             f"{job.problem.window.dilation} each core would need over {_MOST_BOX_BYTES:,} bytes"
         )
-    useful = [one for one in fitting if one.is_useful]
-    if useful or job.algorithm != "winograd":
-        fitting = useful
+    offered = worth_offering(fitting, job, layer.phases.summed)
     planes, rows, cells = (
         {one.outputs: layer.tiles_along(axis, one.outputs) for one in axis_tiles(taps)}
         for axis, taps in enumerate(layer.taps)
     )
     cycles = [
         layer.grid[0] * planes[i] * rows[j] * cells[k] * each + once
-        for _, (i, j, k), each, once, _ in fitting
+        for _, (i, j, k), each, once in offered
     ]
     best = sorted(range(len(cycles)), key=cycles.__getitem__)[:_SHORTLIST]
     last = 0.0
     for rank, number in enumerate(best):
-        tile = fitting[number].tile
+        tile = offered[number].tile
         for own_filters in _variants(layer, tile):
             if rank < _PRICED:
                 yield (priced := _candidate(layer, tile, own_filters))
@@ -78,9 +75,8 @@ def candidates(job: ConvJob, device: Device) -> Iterator[Candidate]:
 
 def named(job: ConvJob, device: Device, label: str) -> Candidate | None:
     """For a tuning file, whose winner may have a tile that is not on today's shortlist."""
-    layer = WinogradLayer(job, device)
+    layer, may_own = WinogradLayer(job, device), job.kind != "grad_weight"
     for one in _fitting(layer):
-        may_own = job.kind != "grad_weight"
         for own_filters in {*_variants(layer, one.tile), may_own}:
             if label_of(one.tile, own_filters) == label:
                 return _candidate(layer, one.tile, own_filters)
@@ -131,6 +127,5 @@ def _rough(
         result, filters = (second, third) if for_weights else (third, second)
         products = points * phases.depth * width / (rates.PRODUCTS_PER_CYCLE * params.lanes)
         each = products + depth * image + width * result
-        useful = for_weights or is_useful(tile, params.dtype.dtype, phases.summed)
-        found.append(_Rough(tile, work.outputs, each, depth * width * filters, useful))
+        found.append(_Rough(tile, work.outputs, each, depth * width * filters))
     return found

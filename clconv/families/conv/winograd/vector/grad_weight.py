@@ -51,16 +51,15 @@ class WinogradWeights(WinogradPass):
 
     def candidate(self) -> VectorCandidate:
         # A phase has only some of the points, so more of them fit.
-        gather, filters, channels = self.gather, _START_SIDE, _START_SIDE / self.work.share
-        ranges = max(gather.width / filters, 1) * max(self.phases.depth / channels, 1)
-        tasks = gather.groups * ranges * max(self.tiles / _START_TILES, 1)
+        filters, channels = _START_SIDE, _START_SIDE / self.work.share
+        tasks = self.split.ranges(filters, channels) * max(self.tiles / _START_TILES, 1)
         # Many cores share out smaller ranges.
         share = min(tasks / (_START_TASKS_PER_CORE * self.device.compute_units), 1) ** 0.5
         filters, channels = filters * share, channels * share
         space = search.Space(
             WeightSettings,
             box=self.box_ladders(_START_TILES),
-            filters=Ladder.cutting(gather.width, self.params.panel, start=filters),
+            filters=Ladder.cutting(self.gather.width, self.params.panel, start=filters),
             channels=Ladder.cutting(self.phases.depth, self.params.line, start=channels),
             parts=self.split.parts_ladder(filters, channels),
         )
