@@ -1,9 +1,8 @@
 """The blocks in which a host image is filtered: to fit the device, and to spare the host."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
-from itertools import groupby
 from math import inf, prod
 from typing import Any
 
@@ -11,130 +10,120 @@ from numpy.typing import NDArray
 
 from clconv.arrays.context import GpuContext
 from clconv.core.device import Device
-from clconv.core.elements import is_element
 from clconv.core.options import Shape
-from clconv.core.pieces import Axis, Block, Line, Partition, partition
-from clconv.core.window import MAX_RANK
-from clconv.families.filter.chain import Filter, Pass
-from clconv.families.filter.job import SmoothJob, smooth_job
+from clconv.core.pieces import Axis, Block, Partition, Region, padded_cells, partition
+from clconv.families.filter.job import FilterJob, Given, halo_of
+from clconv.families.filter.stencil import Stencil
 from clconv.families.registry import modelled_plans
 from clconv.ops.streaming import Cut, piece_budgets
 
 #: What a filter's temporary images should keep within.
 HOST_SPARE = 96 * 2**20
-#: The most images that are alive at once: the input, two between passes, and the result.
-_IMAGES = 4
-#: The host is not spared at the price of making each cell between passes more often than this.
+#: The host is not spared at the price of making each cell more often than this.
 _MOST_REPEATS = 1.5
+#: A block that is this many halos long spends little of its time on them.
+_HALOS_PER_BLOCK = 8
 
 
-def lines_of(shape: Shape, chain: Filter) -> list[Line]:
-    reach = [chain.reach(axis) for axis in range(len(shape))]
-    return [Line(n, a + b + 1, 1, a, b, n) for n, (a, b, _) in zip(shape, reach)]
+class Blocks:
+    """How a job on a whole image can be cut."""
 
+    def __init__(self, whole: FilterJob) -> None:
+        self._whole = whole
+        self._halos = [halo_of(whole.steps, axis).cells for axis in range(len(whole.shape))]
+        stencils = [one for one, _, _ in whole.steps if isinstance(one, Stencil)]
+        types = [step.dtype for step in whole.steps] + [one.working for one in stencils]
+        self._itemsize = max(dtype.itemsize for dtype in types if dtype)
+        self._tables = sum(16 * one.footprint.size for each in stencils for one in each.passes)
+        self._images = _most_alive(whole)
 
-def block_shape(shape: Shape, chain: Filter, cut: Cut | None) -> Shape:
-    """With its halo."""
-    return _with_halo(lines_of(shape, chain), cut.blocks.lengths) if cut else shape
+    def piece(self, block: Block) -> tuple[FilterJob, dict[str, Region]]:
+        """A block's job, and the cells of each input. Blocks away from the edges share a job."""
+        whole, shape, moved, shifts = self._whole, [], [], []
+        for cells, size, halo in zip(block, whole.shape, self._halos):
+            before, after = min(cells.start, halo + 1), min(size - cells.stop, halo + 1)
+            shape.append(before + len(cells) + after)
+            moved.append(range(before, before + len(cells)))
+            shifts.append(cells.start - before)
+        job = FilterJob(whole.steps, tuple(shape), tuple(moved), whole.order)
 
+        def read(cells: range, shift: int, size: int) -> Any:
+            start, stop = cells.start + shift, cells.stop + shift
+            is_inside = start >= 0 and stop <= size
+            return slice(start, stop) if is_inside else padded_cells(start, stop, size, "circular")
 
-def memory_needed(shape: Sequence[int], chain: Filter) -> int:
-    weights = max(step.weights.nbytes for step in chain.passes)
-    return _IMAGES * _image_bytes(shape, chain) + 2 * weights
+        return job, {
+            step.operation.name: tuple(map(read, region, shifts, whole.shape))
+            for step, region in zip(job.steps, job.regions)
+            if isinstance(step.operation, Given)
+        }
 
+    def memory_needed(self, lengths: Sequence[int]) -> int:
+        return self._images * self._image_bytes(lengths) + self._tables
 
-def cut_to_fit(
-    image: NDArray[Any], chain: Filter, out: NDArray[Any], context: GpuContext, limit: int
-) -> Cut | None:
-    """None if the image fits whole."""
-    shape, spare = image.shape, float(HOST_SPARE)
-    in_place = _is_used_in_place(image, chain, context)
-    if in_place and _is_used_in_place(out, chain, context) and chain.smooths:
-        job = smooth_job(chain, shape, chain.pads, image.dtype)
-        if not chain.casts_between and _workspace(job, context.device) <= spare:
+    def cut_to_fit(
+        self, arrays: Mapping[str, NDArray[Any]], context: GpuContext, limit: int
+    ) -> Cut | None:
+        """None if the image fits whole. `arrays` are the job's operands."""
+        whole, spare = self._whole, float(HOST_SPARE)
+        operands = {**whole.inputs, **whole.outputs}
+        in_place = context.memory.shares_host and all(
+            array.flags.c_contiguous and array.flags.aligned and array.dtype == operands[name].dtype
+            for name, array in arrays.items()
+        )
+        needed = self.memory_needed(whole.shape)
+        if spare < needed and in_place and _workspace(whole, context.device) <= spare:
             spare = inf
-    # Slabs of the first axis are read where they lie, unless their halo wraps around.
-    free_slabs = in_place and not (shape and chain.reach(0).mode == "circular")
-    while spare < memory_needed(shape, chain):
-        with suppress(MemoryError):
-            cut = _cut(shape, chain, context, limit, spare, free_slabs)
-            lengths = cut.blocks.lengths if cut else shape
-            between = _after_first_pass(lines_of(shape, chain), lengths, chain)
-            if prod(between) <= _MOST_REPEATS * prod(lengths):
-                return cut
-        spare *= 2
-    return _cut(shape, chain, context, limit, inf, free_slabs)
+        while spare < needed:
+            with suppress(MemoryError):
+                cut = self._cut(context, limit, spare)
+                lengths = cut.blocks.lengths if cut else whole.shape
+                if prod(self._with_halo(lengths)) <= _MOST_REPEATS * prod(lengths):
+                    return cut
+            spare *= 2
+        return self._cut(context, limit, inf)
+
+    def _cut(self, context: GpuContext, limit: int, spare: float) -> Cut | None:
+        def fits(lengths: Sequence[int], budget: int) -> bool:
+            fits_buffer = self._image_bytes(lengths) <= context.device.max_buffer
+            return fits_buffer and self.memory_needed(lengths) <= min(budget, spare)
+
+        def block_fits(budget: int, _: Partition, block: Block) -> bool:
+            return fits(list(map(len, block)), budget)
+
+        shape = self._whole.shape
+        if fits(shape, limit):
+            return None
+        axes = [Axis(n, max(_HALOS_PER_BLOCK * halo, 1)) for n, halo in zip(shape, self._halos)]
+        for budget in piece_budgets(limit, context.memory.is_separate):
+            if blocks := partition(axes, partial(block_fits, budget.nbytes)):
+                return Cut(blocks, budget)
+        raise MemoryError(
+            f"one window {self._with_halo([1] * len(shape))} of {self._whole.steps[0].dtype} does "
+            f"not fit the {limit:,} bytes that this context may use on {context.device.name}"
+        )
+
+    def _with_halo(self, lengths: Sequence[int]) -> Shape:
+        axes = zip(lengths, self._whole.shape, self._halos)
+        return tuple(n + 2 * halo * (n < size) for n, size, halo in axes)
+
+    def _image_bytes(self, lengths: Sequence[int]) -> int:
+        return prod(self._with_halo(lengths)) * self._itemsize
 
 
-def _is_used_in_place(array: NDArray[Any], chain: Filter, context: GpuContext) -> bool:
-    is_read = is_element(array.dtype) if chain.smooths else array.dtype == chain.working
-    is_dense = array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative
-    return is_read and is_dense and context.memory.shares_host
+def _most_alive(job: FilterJob) -> int:
+    """The most images that a plan holds at once: its operands, and what lies between launches."""
+    last_use = {source: number for number, step in enumerate(job.steps) for source in step.sources}
+    most, alive = 0, set()
+    for number, (operation, _, _) in enumerate(job.steps):
+        if not isinstance(operation, Given) and number < len(job.steps) - 1:
+            alive.add(number)
+        between = min(len(operation.passes), 3) if isinstance(operation, Stencil) else 0
+        most = max(most, len(alive) + between)
+        alive = {one for one in alive if last_use[one] > number}
+    return len(job.inputs) + 1 + most
 
 
 @lru_cache(maxsize=64)
-def _workspace(job: SmoothJob, device: Device) -> int:
+def _workspace(job: FilterJob, device: Device) -> int:
     return sum(next(modelled_plans(job, device)).workspace)
-
-
-def _cut(
-    shape: Shape, chain: Filter, context: GpuContext, limit: int, spare: float, free_slabs: bool
-) -> Cut | None:
-    whole, largest = lines_of(shape, chain), context.device.max_buffer
-
-    def fits(lengths: Sequence[int], budget: int) -> bool:
-        read, between = _with_halo(whole, lengths), _after_first_pass(whole, lengths, chain)
-        temporary = (_IMAGES - 1) * _image_bytes(between, chain)
-        if not (free_slabs and tuple(lengths[1:]) == shape[1:]):
-            temporary += _image_bytes(read, chain)
-        fits_device = _image_bytes(read, chain) <= largest and memory_needed(read, chain) <= budget
-        return fits_device and temporary <= spare
-
-    def block_fits(budget: int, _: Partition, block: Block) -> bool:
-        return fits(list(map(len, block)), budget)
-
-    if fits(shape, limit):
-        return None
-    # The first pass only reads its halo, so thin blocks on its axes cost little.
-    axes = [
-        Axis(line.out, max(line.span // 8, 1)) if number in chain.passes[0].axes else line.axis()
-        for number, line in enumerate(whole)
-    ]
-    for budget in piece_budgets(limit, context.memory.is_separate):
-        if blocks := partition(axes, partial(block_fits, budget.nbytes)):
-            return Cut(blocks, budget)
-    raise MemoryError(
-        f"one window {tuple(line.span for line in whole)} of {chain.working} does not fit the "
-        f"{limit:,} bytes that this context may use on {context.device.name}"
-    )
-
-
-def _with_halo(whole: Sequence[Line], lengths: Sequence[int]) -> Shape:
-    return tuple(n + (line.span - 1) * (n < line.size) for line, n in zip(whole, lengths))
-
-
-def _after_first_pass(whole: Sequence[Line], lengths: Sequence[int], chain: Filter) -> Shape:
-    done = chain.passes[0].axes
-    return tuple(lengths[i] if i in done else n for i, n in enumerate(_with_halo(whole, lengths)))
-
-
-def _image_bytes(shape: Sequence[int], chain: Filter) -> int:
-    # A convolution on too many axes stacks one image for each tap of the axes that it takes off.
-    stacked = 1 if chain.smooths else max(map(_stacked, chain.passes))
-    return prod(shape) * chain.working.itemsize * stacked
-
-
-def conv_axes(taps: Shape) -> tuple[list[int], list[list[int]]]:
-    """The image's axes that make the batch, and those that make each of at most 3 spatial axes."""
-    if len(taps) <= MAX_RANK:
-        return [], [[axis] for axis in range(len(taps))] or [[]]
-    runs = [list(run) for _, run in groupby(range(len(taps)), lambda i: taps[i] > 1 and i + 1)]
-    return (runs[0], runs[1:] or [[]]) if taps[0] == 1 else ([], runs)
-
-
-def _stacked(step: Pass) -> int:
-    taps, count = list(step.weights.shape), 1
-    for axis in step.axes:
-        if len(conv_axes(tuple(taps))[1]) > MAX_RANK:
-            count, taps[axis] = count * taps[axis] + 1, 1
-    return count

@@ -45,7 +45,7 @@ def operation(function: Callable[P, R]) -> Callable[P, R]:
     return named
 
 
-def as_array(name: str, value: Input) -> Array:
+def as_array(name: str, value: Input, or_complex: bool = False) -> Array:
     """A host or device array of real numbers, not yet copied or converted."""
     array: Array
     if type(value) is np.ndarray and is_real(value.dtype):
@@ -57,7 +57,7 @@ def as_array(name: str, value: Input) -> Array:
             array = as_numpy(value)
         except ValueError as error:
             raise ValueError(f"{name} is not a rectangular array: {error}") from None
-    if not is_real(array.dtype):
+    if not (is_real(array.dtype) or (or_complex and array.dtype.kind == "c")):
         raise TypeError(f"{name} must hold real numbers, got dtype {array.dtype}")
     if isinstance(array, np.ma.MaskedArray):
         if np.ma.is_masked(array):

@@ -1,1 +1,1 @@
-"""SciPy's linear filters, as chains of convolutions."""
+"""Image filters: sums, extremes and ranks over windows, and the recipes that combine them."""

@@ -1,92 +1,145 @@
-"""Smoothing: a chain of passes whose weights each sum to one, so that flat windows can be kept."""
+"""A filter as a list of steps, each of which makes an image from earlier ones.
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+A top-hat, for one, is ``image, its minimum, the maximum of that, the image less that maximum``.
+"""
 
-import numpy as np
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, TypeAlias
 
-from clconv.core.elements import DType, Floats, element
+from clconv.core.elements import DType
 from clconv.core.job import Operand
 from clconv.core.options import Shape
-from clconv.families.filter.chain import Filter
-
-
-class Span(NamedTuple):
-    """One axis: result u reads `taps` cells from ``u - low`` on, and stands at ``u + centre``."""
-
-    size: int
-    out: int
-    taps: int = 1
-    low: int = 0
-    centre: int = 0
-    mode: str = "zeros"
+from clconv.core.pieces import Block
+from clconv.families.filter.stencil import Stencil
 
 
 @dataclass(frozen=True)
-class Mean:
-    """One pass. The weights are part of the job, because its plan skips the zeros among them."""
+class Given:
+    """One of the job's inputs."""
 
-    taps: Shape
-    data: bytes = field(repr=False)
-
-    @property
-    def weights(self) -> Floats:
-        return np.frombuffer(self.data).reshape(self.taps)
+    name: str
 
 
 @dataclass(frozen=True)
-class SmoothJob:
-    """Each pass gives a window of equal cells their value, and any other its weighted sum.
+class Cells:
+    """A C expression of the sources ``a`` to ``c``, cell by cell."""
 
-    No two passes share an axis. The mode "zeros" pads with the run-time value "cval".
+    formula: str
+    computed: DType
+    #: Whether the sources' bits are taken for `computed` values, and not converted.
+    raw: bool = False
+
+
+@dataclass(frozen=True)
+class Spread:
+    """Carries a truth of the first source along an axis, as far as the second source is true.
+
+    It is a short cut for many dilations. It stops at the edge of a block, so only what it leads to
+    in the end is the same however the image is cut.
     """
 
-    axes: tuple[Span, ...]
-    passes: tuple[Mean, ...]
-    source: DType
-    working: DType
-    result: DType
+    axis: int
+    forward: bool
+    backward: bool
+    truth: bool
+
+
+class Step(NamedTuple):
+    operation: Given | Stencil | Cells | Spread
+    #: The numbers of earlier steps.
+    sources: Shape
+    dtype: DType
+
+
+#: The last one is the result, and depends on all the others.
+Steps: TypeAlias = tuple[Step, ...]
+
+
+class Halo(NamedTuple):
+    """How far the result reads on an axis, each way, and how the steps pad it."""
+
+    cells: int
+    modes: frozenset[str]
+
+
+def halo_of(steps: Steps, axis: int) -> Halo:
+    depths, modes = [], set()
+    for operation, sources, _ in steps:
+        own = 0
+        if isinstance(operation, Stencil) and (reach := operation.reach(axis)).taps > 1:
+            own = max(reach.low, reach.high)
+            modes.add(reach.mode)
+        depths.append(own + max((depths[source] for source in sources), default=0))
+    return Halo(depths[-1], frozenset(modes))
+
+
+def transposed(steps: Steps, order: Shape) -> Steps:
+    """The same filter, for images whose axes have been put in that order."""
+
+    def moved(step: Step) -> Step:
+        match step.operation:
+            case Stencil() as stencil:
+                return step._replace(operation=stencil.transposed(order))
+            case Spread(axis, forward, backward, truth):
+                return step._replace(operation=Spread(order.index(axis), forward, backward, truth))
+        return step
+
+    return tuple(map(moved, steps))
+
+
+def region_read(step: Step, region: Block, shape: Shape) -> Block:
+    """The cells of its sources that a step needs for `region`.
+
+    The halo is as long on both sides, so that a mirror finds its cells within it. Under circular
+    padding it may pass the image's ends, and then stands for the cells at the other end.
+    """
+    if not isinstance(stencil := step.operation, Stencil):
+        return region
+    read = []
+    for axis, (cells, size) in enumerate(zip(region, shape)):
+        low, high, mode = stencil.reach(axis)
+        start, stop = cells.start - max(low, high), cells.stop + max(low, high)
+        if low == high == 0 or (mode == "circular" and cells != range(size)):
+            read.append(range(start, stop))
+        else:
+            read.append(range(max(start, 0), min(stop, size)))
+    return tuple(read)
+
+
+@dataclass(frozen=True)
+class FilterJob:
+    """The cells `block` of a filtered image of `shape`. Each input holds its step's region."""
+
+    steps: Steps
+    shape: Shape
+    block: Block
+    #: The result's axes as they lie in memory, the outermost first.
+    order: Shape
     reads_output = False
+
+    @cached_property
+    def regions(self) -> list[Block]:
+        """What each step has to make."""
+        found = {len(self.steps) - 1: self.block}
+        for number in reversed(range(len(self.steps))):
+            read = region_read(self.steps[number], found[number], self.shape)
+            for source in self.steps[number].sources:
+                found[source] = tuple(
+                    range(min(a.start, b.start), max(a.stop, b.stop))
+                    for a, b in zip(read, found.get(source, read))
+                )
+        return [found[number] for number in range(len(self.steps))]
 
     @property
     def inputs(self) -> dict[str, Operand]:
-        return {"image": Operand(tuple(axis.size for axis in self.axes), self.source)}
+        return {
+            step.operation.name: Operand(tuple(map(len, region)), step.dtype)
+            for step, region in zip(self.steps, self.regions)
+            if isinstance(step.operation, Given)
+        }
 
     @property
     def outputs(self) -> dict[str, Operand]:
-        return {"smooth": Operand(tuple(axis.out for axis in self.axes), self.result)}
-
-    @property
-    def is_too_fine(self) -> bool:
-        """Whether the cells are integers with more bits than the sums have."""
-        return not element(self.source).is_float and element(self.source).words == 2
-
-    def only(self, first: int, stop: int) -> "SmoothJob":
-        """Those passes, on what the earlier ones leave."""
-
-        def span(number: int, axis: Span) -> Span:
-            at = next((i for i, one in enumerate(self.passes) if one.taps[number] > 1), first)
-            length = axis.out if at < first else axis.size
-            return axis if first <= at < stop else Span(length, length)
-
-        return replace(
-            self,
-            axes=tuple(span(*pair) for pair in enumerate(self.axes)),
-            passes=self.passes[first:stop],
-            source=self.working if first else self.source,
-            result=self.working if stop < len(self.passes) else self.result,
-        )
-
-
-def smooth_job(
-    chain: Filter, shape: Shape, pads: Sequence[tuple[int, int]], source: DType
-) -> SmoothJob:
-    """The image has whatever halo `pads` does not supply."""
-    axes = []
-    for number, (size, (low, high)) in enumerate(zip(shape, pads)):
-        before, after, mode = chain.reach(number)
-        out = size + low + high - before - after
-        axes.append(Span(size, out, before + after + 1, low, before - low, mode))
-    passes = tuple(Mean(step.weights.shape, step.weights.tobytes()) for step in chain.passes)
-    return SmoothJob(tuple(axes), passes, source, chain.working, chain.result)
+        shape = tuple(len(self.block[axis]) for axis in self.order)
+        return {"filtered": Operand(shape, self.steps[-1].dtype)}

@@ -1,123 +1,194 @@
-"""What the two smoothing kernels share: as few axes as possible, and a table of taps."""
+"""What all the kernels of a stencil share: as few axes as possible, and their first arguments."""
 
 from dataclasses import dataclass
-from itertools import groupby
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from clconv.core.elements import ElementType, Floats, element
-from clconv.core.layout import dense_pitches
-from clconv.core.plan import Argument, Pointer, Real
+from clconv.core.elements import ElementType, element
+from clconv.core.options import Shape
+from clconv.core.plan import Argument, Launch, Plan, Pointer, needs_wide
 from clconv.core.window import PADDING_MODES
-from clconv.families.filter.job import SmoothJob, Span
+from clconv.families.filter import codes
+from clconv.families.filter.stencil import Pass, Stencil
+from clconv.families.filter.views import View
 
 #: One build serves images of up to this many axes, once those that are not filtered are merged.
-_USUAL_RANK = 3
+_USUAL_AXES = 3
+#: Last axes with more cells than this fill vectors by themselves.
+_WIDEST_INNER = 64
 
 
 @dataclass(frozen=True)
-class SmoothParams:
+class StencilParams:
+    #: "sum", "least", "shifted" (the least of each cell plus its weight) or "rank".
+    fold: str
     source: ElementType
-    real: ElementType
+    value: ElementType
     target: ElementType
-    #: The type of the whole chain's source, if a result that equals its cell is copied from there.
-    original: ElementType | None
-    rank: int
+    ndim: int
+    #: The count of taps and the rank, if a sorting network is compiled in.
+    network: tuple[int, int] | None = None
     lanes: int = 1
+    #: The values that a group holds in local memory.
+    room: int = 0
+
+    @property
+    def is_keyed(self) -> bool:
+        return not self.value.is_float
 
 
 class ImageAxis(NamedTuple):
-    size: int
-    out: int
-    taps: int
-    low: int
-    mode: int
-    source_pitch: int
-    target_pitch: int
-    original_pitch: int
+    """Result u reads `taps` cells from ``u - low`` on."""
+
+    size: int = 1
+    out: int = 1
+    taps: int = 1
+    low: int = 0
+    mode: int = 0
+    source_pitch: int = 0
+    target_pitch: int = 0
 
 
 class Image(NamedTuple):
+    #: The source's cells are neighbours along the last.
     axes: tuple[ImageAxis, ...]
-    #: The cells of the last axes, if they are not filtered and are taken as a whole.
+    #: The cells at each coordinate of the last axis, such as a pixel's colours.
     inner: int
-    #: The offset, in the original, of the first result's own cell.
-    centre: int
 
 
 class Taps(NamedTuple):
-    """A pass's weights, without the zeros, and where each lies in its window."""
+    """A pass on the launch's axes."""
 
-    weights: Floats
-    places: NDArray[np.int64]
-    #: Whether it filters each axis.
-    filters: NDArray[np.bool_]
+    footprint: NDArray[np.bool_]
+    #: Those within the footprint.
+    weights: NDArray[np.float64]
+    smooths: bool
+    is_line: bool
 
 
 class Part:
-    """Some of a job's passes, which one launch runs. `image` has the launch's axes."""
+    """One launch of a stencil. On an axis that it leaves alone, the two views have one region."""
 
-    def __init__(self, whole: SmoothJob, first: int, stop: int, widest_inner: int) -> None:
-        self.job = job = whole.only(first, stop)
-        self._is_last, self._whole = stop == len(whole.passes), whole
-        filtered = [axis.taps > 1 for axis in whole.axes]
-        runs = [
-            list(run) for _, run in groupby(range(len(filtered)), lambda i: filtered[i] and i + 1)
-        ]
-        inner = 1
-        if len(runs) > 1 and not filtered[-1]:
-            cells = prod(job.axes[i].size for i in runs[-1])
-            inner, runs = (cells, runs[:-1]) if cells <= widest_inner else (1, runs)
-        self._runs: list[list[int]] = [[]] * (_USUAL_RANK - len(runs)) + runs
-        spans, originals = ([_joined(one, run) for run in self._runs] for one in (job, whole))
-        pitches = [
-            dense_pitches((*lengths, inner))
-            for lengths in (
-                [span.size for span in spans],
-                [span.out for span in spans],
-                [span.size for span in originals],
-            )
-        ]
-        axes = tuple(
-            ImageAxis(
-                span.size, span.out, span.taps, span.low, PADDING_MODES.index(span.mode), *own
-            )
-            for span, *own in zip(spans, *pitches)
-        )
-        centre = sum(span.centre * axis.original_pitch for span, axis in zip(originals, axes))
-        self.image = Image(axes, inner, centre)
+    def __init__(self, stencil: Stencil, source: View, target: View) -> None:
+        self.stencil, self.source, self.target = stencil, source, target
+        self.value = codes.value_type(stencil, source.pointer.dtype)
+        axes, numbers = _merged(stencil, source, target)
+        inner, last = 1, axes[-1]
+        if len(axes) > 1 and last.taps == 1 and last.size <= _WIDEST_INNER and _joins(*axes[-2:]):
+            inner = axes.pop().size
+        # The first axis stays first, since kernels march along it.
+        at = int(len(axes) > 1)
+        for _ in range(_USUAL_AXES - len(axes)):
+            axes.insert(at, ImageAxis())
+            numbers.insert(at, None)
+        self.image, self._numbers = Image(tuple(axes), inner), numbers[: len(axes)]
+
+    def reorder(self, order: Shape) -> None:
+        """Moves the launch's axes. The last must stay."""
+        self.image = self.image._replace(axes=tuple(self.image.axes[axis] for axis in order))
+        self._numbers = [self._numbers[axis] for axis in order]
+
+    @property
+    def fold(self) -> str:
+        if self.stencil.kind in ("sum", "rank"):
+            return self.stencil.kind
+        return "shifted" if self.stencil.passes[0].weight_bytes else "least"
+
+    @property
+    def results(self) -> int:
+        return prod(self.target.shape)
+
+    @property
+    def is_wide(self) -> bool:
+        coordinates = max(2 * (axis.size + axis.taps) for axis in self.image.axes)
+        return needs_wide(self.source.span, self.target.span, coordinates)
 
     def taps(self) -> list[Taps]:
+        def moved(one: Pass, array: NDArray[Any]) -> NDArray[Any]:
+            kept = [number for number in self._numbers if number is not None]
+            lengths = [1 if number is None else one.taps[number] for number in self._numbers]
+            return np.moveaxis(array, kept, range(len(kept))).reshape(lengths)
+
         found = []
-        for one in self.job.passes:
-            weights = one.weights.reshape([prod(one.taps[i] for i in run) for run in self._runs])
-            filters = np.array(weights.shape) > 1
-            found.append(Taps(weights[weights != 0], np.argwhere(weights), filters))
+        for one in self.stencil.passes:
+            footprint = moved(one, one.footprint)
+            weights = moved(one, one.weights)[footprint]
+            found.append(Taps(footprint, weights, one.smooths, one.is_line))
         return found
 
-    def params(self, lanes: int = 1) -> SmoothParams:
-        job, whole = self.job, self._whole
-        copies = self._is_last and whole.is_too_fine and not element(job.result).is_float
-        types = (element(job.source), element(job.working), element(job.result))
-        return SmoothParams(
-            *types, element(whole.source) if copies else None, len(self._runs), lanes
-        )
+    def params(self, **more: Any) -> StencilParams:
+        source, target = (element(one.dtype) for one in self._pointers())
+        value, ndim = element(self.value), len(self.image.axes)
+        return StencilParams(self.fold, source, value, target, ndim, **more)
 
     def arguments(self) -> dict[str, Argument]:
-        job, original = self.job, Pointer("image", self._whole.source)
-        return {
-            "source": Pointer("source", job.source),
-            "target": Pointer("target", job.result, writes=True),
-            **({"original": original} if self.params().original else {}),
-            "weights": Pointer("weights", job.working),
-            "cval": Real("cval", job.working),
-            "image": self.image,
+        source, target = self._pointers()
+        tables = {name: Pointer(name, self.value) for name in ("code_table", "weights")}
+        own: dict[str, Argument] = {"source": source, "target": target._replace(writes=True)}
+        return {**own, **tables, "image": self.image, "rank": self.stencil.rank}
+
+    def completed(self, plan: Plan, weights: NDArray[Any]) -> Plan:
+        """With the tables that `arguments` names."""
+        dtype = self.source.pointer.dtype
+        tables = {
+            "code_table": codes.codes(self.stencil, dtype),
+            # A buffer cannot be empty.
+            "weights": codes.held_weights(self.stencil, dtype, np.append(weights, 0)),
         }
+        return Plan(plan.label, plan.body, plan.scratch, {**plan.tables, **tables})
+
+    def _pointers(self) -> tuple[Pointer, Pointer]:
+        source, target = self.source.pointer, self.target.pointer
+        if self.stencil.working:
+            return source, target
+        bits = codes.signed(source.dtype.itemsize)
+        return source._replace(dtype=bits), target._replace(dtype=bits)
 
 
-def _joined(job: SmoothJob, run: list[int]) -> Span:
-    cells = prod(job.axes[i].size for i in run)
-    return job.axes[run[0]] if len(run) == 1 else Span(cells, cells)
+def index_tables(wide: bool, **tables: Any) -> tuple[dict[str, Argument], dict[str, NDArray[Any]]]:
+    """Arguments and tables of ``index_t``, none of them empty."""
+    index = np.dtype(np.int64 if wide else np.int32)
+    arrays = {name: np.append(table, 0).astype(index) for name, table in tables.items()}
+    return {name: Pointer(name, index) for name in arrays}, arrays
+
+
+def one_launch(launch: Launch, tables: dict[str, NDArray[Any]]) -> Plan:
+    return Plan(launch.template, (launch,), tables=tables)
+
+
+def _merged(
+    stencil: Stencil, source: View, target: View
+) -> tuple[list[ImageAxis], list[int | None]]:
+    """The axes, and for each that is filtered its number in the image."""
+    axes: list[ImageAxis] = []
+    numbers: list[int | None] = []
+    for number, (read, made) in enumerate(zip(source.region, target.region)):
+        reach = stencil.reach(number)
+        low, mode = reach.low - (made.start - read.start), PADDING_MODES.index(reach.mode)
+        pitches = source.pitches[number], target.pitches[number]
+        axis = ImageAxis(len(read), len(made), reach.taps, low, mode, *pitches)
+        if axis.taps == axis.size == 1:
+            continue
+        if axes and axis.taps == axes[-1].taps == 1 and _follows(axes[-1], axis):
+            cells = axes[-1].size * axis.size
+            axes[-1] = axis._replace(size=cells, out=cells)
+        else:
+            axes.append(axis)
+            numbers.append(number if axis.taps > 1 else None)
+    if not axes or axes[-1].source_pitch != 1:
+        axes.append(ImageAxis(source_pitch=1, target_pitch=1))
+        numbers.append(None)
+    return axes, numbers
+
+
+def _follows(outer: ImageAxis, inner: ImageAxis) -> bool:
+    """Whether both images step from the end of one run of `inner` straight to the next."""
+    pitches = (inner.size * inner.source_pitch, inner.out * inner.target_pitch)
+    return (outer.source_pitch, outer.target_pitch) == pitches
+
+
+def _joins(outer: ImageAxis, last: ImageAxis) -> bool:
+    return last.target_pitch == 1 and _follows(outer, last)

@@ -1,78 +1,104 @@
-"""Plans for smoothing: which passes share a launch, and what lies between launches."""
+"""The plan of a filter: the launches of each step, on the region that later steps need."""
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import cache, partial
-
-import numpy as np
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from math import inf, prod
 
 from clconv.core.builder import PlanBuilder
 from clconv.core.device import Device
-from clconv.core.plan import Candidate, Plan, Pointer, needs_wide
-from clconv.families.filter.boxes import BoxKernel
-from clconv.families.filter.job import SmoothJob
-from clconv.families.filter.launches import Part
+from clconv.core.elements import element
+from clconv.core.job import Operand
+from clconv.core.options import ceil_div
+from clconv.core.plan import Argument, Candidate, Launch, Plan, Pointer, needs_wide
+from clconv.families.elementwise import map as elementwise
+from clconv.families.filter.job import Cells, FilterJob, Given, Spread, region_read
+from clconv.families.filter.passes import stencil_plan
+from clconv.families.filter.stencil import Stencil
+from clconv.families.filter.views import View
 from clconv.schedules.items import per_item
 
-#: Makes the plan, with a label, of the passes from one number up to another.
-Maker = Callable[[int, int, str], Plan]
+#: On a CPU, an item of a `Spread` takes so many neighbouring lines, which then share vectors.
+_SPREAD_LINES = 4096
 
 
-def candidates(job: SmoothJob, device: Device) -> Iterator[Candidate]:
-    """On a CPU, the kernel that needs no scratch serves where the other's does not fit."""
-    if device.schedule == "vector":
-        yield _in_boxes(job, device)
-    each = range(1, len(job.passes) + 1)
-    plan = partial(_in_turn, "smooth/cells", job, each, partial(_cells, job, device), device)
-    yield Candidate("smooth/cells", float("inf"), plan)
+def candidates(job: FilterJob, device: Device) -> Iterator[Candidate]:
+    """The second serves where a worker's scratch or a group's local memory does not fit."""
+    for label, seconds, plain in (("filter", 0.0, False), ("filter/plain", inf, True)):
+        yield Candidate(label, seconds, partial(_plan, label, job, device, plain))
 
 
-def _in_boxes(job: SmoothJob, device: Device) -> Candidate:
-    """Passes that share a launch spare a trip through memory, but pay for each other's halos."""
+def _plan(label: str, job: FilterJob, device: Device, plain: bool) -> Plan:
+    builder = PlanBuilder(label, device)
+    views: list[View] = []
 
-    @cache
-    def kernel(first: int, stop: int) -> BoxKernel:
-        return BoxKernel(job, first, stop, device)
+    def scratch(name: str, like: View) -> View:
+        return View.dense(builder.scratch(name, like.operand), like.region)
 
-    @cache
-    def quickest(first: int) -> tuple[float, tuple[int, ...]]:
-        """The time of the passes from `first` on, and where each of their launches stops."""
-        ways = [
-            (kernel(first, stop).seconds + quickest(stop)[0], (stop, *quickest(stop)[1]))
-            for stop in range(first + 1, len(job.passes) + 1)
-        ]
-        return min(ways, default=(0.0, ()))
+    def dense(name: str, view: View) -> View:
+        if view.pitches == View.dense(view.pointer, view.region).pitches:
+            return view
+        copy = scratch(name, view)
+        builder.launch(_cells(Cells("a", view.pointer.dtype), [view], copy, device))
+        return copy
 
-    def make(first: int, stop: int, label: str) -> Plan:
-        return kernel(first, stop).plan(label)
-
-    seconds, stops = quickest(0)
-    plan = partial(_in_turn, "smooth/boxes", job, stops, make, device)
-    return Candidate("smooth/boxes", seconds, plan)
-
-
-def _in_turn(label: str, job: SmoothJob, stops: Sequence[int], make: Maker, device: Device) -> Plan:
-    builder, source = PlanBuilder(label, device), "image"
-    for first, stop in zip([0, *stops], stops):
-        target = "smooth"
-        if stop < len(job.passes):
-            target = builder.scratch(
-                f"after {stop}", job.only(first, stop).outputs["smooth"]
-            ).buffer
-        builder.call(make(first, stop, label), {"source": source, "target": target})
-        source = target
+    for number, (step, region) in enumerate(zip(job.steps, job.regions)):
+        operation, name = step.operation, f"step {number}"
+        if isinstance(operation, Given):
+            target = View.dense(Pointer(operation.name, step.dtype), region)
+        elif number == len(job.steps) - 1:
+            target = View.dense(Pointer("filtered", step.dtype), region, job.order)
+        else:
+            operand = Operand(tuple(map(len, region)), step.dtype)
+            target = View.dense(builder.scratch(name, operand), region)
+        views.append(target)
+        read = region_read(step, region, job.shape)
+        sources = [views[source].within(read) for source in step.sources]
+        if isinstance(operation, Stencil):
+            _call_stencil(builder, operation, sources[0], target, device, plain)
+        elif isinstance(operation, Cells):
+            builder.launch(_cells(operation, sources, target, device))
+        elif isinstance(operation, Spread):
+            image, mask = (dense(f"{name}, source {i}", view) for i, view in enumerate(sources))
+            builder.launch(_spread(operation, image, mask, target, device))
     return builder.build()
 
 
-def _cells(job: SmoothJob, device: Device, first: int, stop: int, label: str) -> Plan:
-    part = Part(job, first, stop, widest_inner=1)
-    (taps,), axes = part.taps(), part.image.axes
-    count, reach = part.job.outputs["smooth"].size, max(2 * (one.size + one.taps) for one in axes)
-    wide = needs_wide(job.inputs["image"].size, reach)
-    index = np.dtype(np.int64 if wide else np.int32)
-    # Only a window that lies inside the image uses its offsets.
-    offsets = taps.places @ [axis.source_pitch for axis in axes]
-    tables = {"offsets": offsets.astype(index), "places": taps.places.astype(index).ravel()}
-    arguments = {**part.arguments(), **{name: Pointer(name, index) for name in tables}}
-    arguments["taps"] = len(offsets)
-    launch = per_item("filter/cells", part.params(), arguments, count, device, wide)
-    return Plan(label, (launch,), tables={**tables, "weights": taps.weights.astype(job.working)})
+def _call_stencil(
+    builder: PlanBuilder, stencil: Stencil, source: View, target: View, device: Device, plain: bool
+) -> None:
+    """Under fixed names, so that steps that are alike are planned once."""
+    views = {"source": source, "target": target}
+    named = [one._replace(pointer=one.pointer._replace(buffer=name)) for name, one in views.items()]
+    plan = stencil_plan(stencil, *named, device, plain)
+    builder.call(plan, {name: view.pointer.buffer for name, view in views.items()})
+
+
+def _cells(cells: Cells, sources: Sequence[View], target: View, device: Device) -> Launch:
+    read = tuple(
+        elementwise.Strided(cells.computed if cells.raw else one.pointer.dtype, one.pitches)
+        for one in sources
+    )
+    written = elementwise.Strided(target.pointer.dtype, target.pitches)
+    job = elementwise.MapJob(cells.formula, cells.computed, target.shape, written, read)
+    (launch,) = next(elementwise.candidates(job, device)).plan().body
+    arguments = dict(launch.arguments)
+    for name, view in zip(("target", *elementwise.SOURCE_NAMES), (target, *sources)):
+        own = arguments[f"{name}_cells"]
+        assert isinstance(own, Pointer)
+        arguments[f"{name}_cells"] = view.pointer._replace(dtype=own.dtype, writes=own.writes)
+    return replace(launch, arguments=arguments)
+
+
+def _spread(spread: Spread, image: View, mask: View, target: View, device: Device) -> Launch:
+    shape, axis = target.shape, spread.axis
+    inner = prod(shape[axis + 1 :])
+    lines = min(inner, _SPREAD_LINES) if device.schedule == "vector" else 1
+    arguments: dict[str, Argument] = {
+        "source": image.pointer, "mask": mask.pointer, "target": target.pointer._replace(writes=True),
+        "length": shape[axis], "inner": inner, "lines": lines, "runs": ceil_div(inner, lines),
+        "forward": int(spread.forward), "backward": int(spread.backward), "truth": int(spread.truth),
+    }  # fmt: skip
+    count = prod(shape[:axis]) * ceil_div(inner, lines)
+    wide, items = needs_wide(prod(shape)), 1 if lines > 1 else None
+    return per_item("filter/spread", element(bool), arguments, count, device, wide, items)

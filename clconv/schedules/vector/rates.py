@@ -153,11 +153,18 @@ GEMM_SCATTER_CYCLES = 3.0
 #: The share of the scratch whose rereading, in each run, is waited for.
 GEMM_REREAD_SHARE = 0.5
 
-# Smoothing
+# Filters
 
-#: Staging or writing a row of a box: for the row, and for each cell.
-SMOOTH_COPY_ROW_CYCLES = 100.0
-SMOOTH_COPY_CELL_CYCLES = 0.15
-#: For each tap of each vector, and the vectors that a row's start and end count for.
-SMOOTH_TAP_CYCLES = 1.2
-SMOOTH_ROW_VECTORS = 2.0
+#: Staging or writing a row of a plane: for the row, and for each vector.
+FILTER_ROW_CYCLES = 40.0
+FILTER_COPY_CYCLES = 1.5
+#: A fold of a plane: once, and for each vector of results besides its taps.
+FILTER_FOLD_CYCLES = 60.0
+FILTER_RESULT_CYCLES = 1.5
+#: For each vector of results: a scan, and one exchange of a sorting network.
+FILTER_SCAN_CYCLES = 6.0
+FILTER_EXCHANGE_CYCLES = 0.8
+#: How often the search for a rank reads a window, at most, on usual data.
+FILTER_ROUNDS = 18.0
+#: The part of the wait for planes that have left the cache that arithmetic does not hide.
+FILTER_WAIT_SHARE = 1.0

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from clconv.core.elements import FLOAT32, FLOAT64, DType, Floats, is_float
-from clconv.families.filter.chain import Pass
+from clconv.families.filter.stencil import Pass
 
 #: The largest sums of integers that are made in float32. Under whole weights they are then exact;
 #: under others, seven bits are left for their fractions.
@@ -40,13 +40,13 @@ class Bounds(NamedTuple):
         return limits.least - 0.5 <= self.least and self.most <= limits.most + 0.5
 
 
-def sum_bounds(passes: Iterable[Pass], source: DType) -> Bounds:
+def sum_bounds(passes: Iterable[Pass], image: Bounds, cval: float) -> Bounds:
     """Bounds on the image and on every sum that is made from it."""
-    least, most = Bounds.of(source)
-    if is_float(source):
-        return Bounds(least, most)
+    least, most = image
+    if image.magnitude == np.inf:
+        return image
     for step in passes:
-        least, most = min(least, step.cval), max(most, step.cval)
+        least, most = min(least, cval), max(most, cval)
         # The positive weights may all meet one extreme, and the negative ones the other.
         up, down = float(step.weights.clip(0).sum()), float(-step.weights.clip(None, 0).sum())
         least, most = min(least, up * least - down * most), max(most, up * most - down * least)
@@ -77,9 +77,9 @@ def lift(passes: Sequence[Pass], working: DType, bounds: Bounds) -> float:
     The cast truncates, so a sum that should be whole must not fall short: the mean of 200s must not
     be 199.99998. A longer sum falls further. The factor adds at most an eighth of a count to the
     largest usual sum, and half a count to any. That leaves none for 64-bit integers, whose
-    smoothing kernel lifts each sum by itself.
+    means are lifted one by one.
     """
     one_count = 1 / bounds.magnitude if bounds.magnitude else 0.0
-    taps = sum(step.weights.shape[axis] for step in passes for axis in step.axes)
+    taps = sum(step.taps[axis] for step in passes for axis in step.axes)
     usual = min(_ROUNDINGS * float(np.finfo(working).eps), one_count / 8)
     return 1 + min(usual * max(taps / _USUAL_TAPS, 1), one_count / 2)

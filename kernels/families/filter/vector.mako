@@ -1,0 +1,177 @@
+/* A stencil, as the folds of planes that clconv/families/filter/planes.py describes. One task is a tile.
+ * The worker stages a plane of it, padded and converted, and runs the folds within that plane. When the
+ * ring holds enough for a batch of results, it runs the last fold and writes them.
+ * Folds cover whole register tiles, and no result depends on what lies beyond a plane's own cells.
+ */
+<%namespace name="hints" file="/lib/hints.mako"/>\
+<%namespace name="padding" file="/lib/padding.mako"/>\
+<%namespace name="indices" file="/lib/cells.mako"/>\
+<%namespace name="worker" file="/vector/lib/worker.mako"/>\
+<%namespace name="cells" file="/filter/lib/cells.mako"/>\
+<%namespace name="tiles" file="/filter/lib/tiles.mako"/>\
+<%namespace name="registers" file="/filter/lib/register_tiles.mako"/>\
+<%! from clconv.families.filter.vector import FoldRow %>\
+${hints.declare()}
+${padding.declare()}
+${indices.declare()}
+${worker.declare_draw()}
+${worker.declare_record(FoldRow)}
+${cells.declare(p)}
+${tiles.declare(p, "Tiling")}
+#define LANES ${p.lanes}
+% if p.is_keyed:
+/* OpenCL's own vectors end at 16 lanes. */
+typedef value vec __attribute__((ext_vector_type(LANES)));
+typedef vec ivec;
+% else:
+<% mask, limits = f"{p.value.mask}{p.lanes}", "DBL" if p.value.is_double else "FLT" %>\
+typedef ${p.value.lane}${p.lanes} vec;
+typedef ${p.value.mask} whole;
+typedef ${mask} ivec;
+typedef u${mask} uvec;
+#define AS_IVEC as_${mask}
+#define AS_UVEC as_u${mask}
+#define SIGN_BIT ((u${p.value.mask})1 << ${8 * p.value.itemsize - 1})
+#define MAGNITUDE(v) as_${p.value.lane}${p.lanes}(AS_UVEC(v) & ~SIGN_BIT)
+#define EPSILON ${limits}_EPSILON
+#define LEAST_NORMAL ${limits}_MIN
+% endif
+typedef struct __attribute__((packed, aligned(sizeof(value)))) { vec all; } unaligned_vec;
+#define VEC_AT(pointer) (((GLOBAL_MEM unaligned_vec *)(pointer))->all)
+#if defined(__x86_64__) || defined(__aarch64__)
+#define BY_VECTORS _Pragma("clang loop vectorize(assume_safety) vectorize_width(${p.lanes}) interleave_count(1)")
+#else
+#define BY_VECTORS
+#endif
+
+INLINE bool any_lane(const ivec mask)
+{
+  union { ivec all; ga_ulong word[sizeof(ivec) / 8]; } lanes;
+  lanes.all = mask;
+  ga_ulong bits = 0;
+  for (int i = 0; i < sizeof(ivec) / 8; i++) bits |= lanes.word[i];
+  return bits != 0;
+}
+
+% if p.fold == "rank":
+${registers.declare_select(p)}
+% else:
+${registers.declare_fold(p)}
+% endif
+% if p.fold in ("sum", "least"):
+${registers.declare_scan(p)}
+% endif
+## A last vector overlaps the one before, which spares a scalar tail.
+<%def name="copy_row(conversion)">\
+if (count < LANES) {
+      ROLLED for (index_t i = 0; i < count; i++) to[i] = ${conversion}(from[i], &codes);
+    } else {
+      BY_VECTORS for (index_t i = 0; i < (count & -LANES); i++) to[i] = ${conversion}(from[i], &codes);
+      BY_VECTORS for (index_t i = 0; i < LANES; i++) to[count - LANES + i] = ${conversion}(from[count - LANES + i], &codes);
+    }\
+</%def>\
+
+/* A staged row is `before` elements of padding, `count` from the source's `start` on, and `after` more. */
+typedef struct { index_t before, start, count, after; } RowParts;
+
+/* With `is_inside` false, the whole plane is padding. */
+OUT_OF_LINE void stage_plane(GLOBAL_MEM value *plane, GLOBAL_MEM const source_cell *source, const bool is_inside,
+    GLOBAL_MEM const index_t *reads, GLOBAL_MEM const index_t *edges, const RowParts *parts, const Tiling *tiling,
+    GLOBAL_MEM const value *code_table)
+{
+  const Codes codes = CODES(code_table);
+  const value cval = outside(&codes);
+  const index_t before = parts->before, count = parts->count, after = parts->after;
+  ROLLED for (index_t row = 0; row < tiling->rows; row++, plane += tiling->pitch) {
+    if (!is_inside || reads[row] < 0) {
+      BY_VECTORS for (index_t i = 0; i < tiling->pitch; i++) plane[i] = cval;
+      continue;
+    }
+    GLOBAL_MEM const source_cell *cells = source + reads[row], *from = cells + parts->start;
+    GLOBAL_MEM value *to = plane + before;
+    ${copy_row("value_of")}
+    ROLLED for (index_t i = 0; i < before; i++) plane[i] = edges[i] < 0 ? cval : value_of(cells[edges[i]], &codes);
+    ROLLED for (index_t i = before; i < before + after; i++)
+      plane[count + i] = edges[i] < 0 ? cval : value_of(cells[edges[i]], &codes);
+  }
+}
+
+/* `count` elements of each row, which lie `step` apart in the target. */
+OUT_OF_LINE void write_plane(GLOBAL_MEM target_cell *target, GLOBAL_MEM const value *from,
+    GLOBAL_MEM const index_t *writes, const index_t count, const index_t step, const Tiling *tiling,
+    GLOBAL_MEM const value *code_table)
+{
+  const Codes codes = CODES(code_table);
+  ROLLED for (index_t row = 0; row < tiling->rows; row++, from += tiling->pitch) {
+    if (writes[row] < 0) continue;
+    GLOBAL_MEM target_cell *to = target + writes[row];
+    if (step != 1) {
+      ROLLED for (index_t i = 0; i < count; i++) to[i * step] = cell_of(from[i], &codes);
+    } else ${copy_row("cell_of")}
+  }
+}
+
+${k.body_head}
+{
+  ${k.rebase}
+  scratch += worker * tiling.room;
+  GLOBAL_MEM index_t *reads = lists + worker * tiling.listed, *writes = reads + tiling.rows;
+  GLOBAL_MEM index_t *edges = writes + tiling.rows, *lines = edges + tiling.edges;
+  /* Lanes past a row's end are folded too, and stray bits could make that slow. */
+  VECTORISE for (index_t i = 0; i < tiling.room; i++) scratch[i] = 0;
+  const ImageAxis *first = &image.axes[0], *row = &image.axes[ROW];
+
+  for (index_t task; (task = draw(ticket, tasks, workers)) >= 0;) {
+    index_t origin[AXES], extent[AXES];
+    locate(task, &image, &tiling, origin, extent);
+    ROLLED for (index_t i = 0; i < tiling.rows; i++) {
+      index_t read, written;
+      locate_row(i, &image, &tiling, origin, extent, &read, &written);
+      reads[i] = read, writes[i] = written;
+    }
+    const index_t start = origin[ROW] - row->low, length = extent[ROW] + row->taps - 1;
+    const index_t low = MIN(MAX(-start, 0), length), high = MAX(MIN(row->size - start, length), low);
+    const RowParts parts = {
+      low * image.inner, (start + low) * image.inner, (high - low) * image.inner, (length - high) * image.inner};
+    ROLLED for (index_t i = 0; i < parts.before + parts.after; i++)
+      edges[i] = locate_column(i < parts.before ? i : i + parts.count, &image, origin);
+
+    /* The ring's turn at the plane that is staged, and at the first one of the next batch. */
+    index_t turn = 0, batch_turn = 0;
+    for (index_t plane = 0, done = 0; done < extent[0]; plane++) {
+      const index_t cell = padded_cell(origin[0] + plane - first->low, first->size, first->mode);
+      stage_plane(scratch + turned(tiling.staged, turn, tiling.ring, tiling.end),
+          (GLOBAL_MEM const source_cell *)source + MAX(cell, 0) * first->source_pitch, cell >= 0, reads, edges,
+          &parts, &tiling, code_table);
+      const index_t ready = plane + 2 - first->taps - done;
+      const bool is_due = ready == tiling.batch || done + ready == extent[0];
+      GLOBAL_MEM const FoldRow *fold = (GLOBAL_MEM const FoldRow *)folds, *last = fold + tiling.folds - 1;
+      for (; fold < last + is_due; fold++) {
+        const index_t own_turn = fold == last ? batch_turn : turn;
+        GLOBAL_MEM const index_t *listed = offsets + fold->first_offset;
+        VECTORISE for (index_t i = 0; i < fold->offsets; i++)
+          lines[i] = turned(listed[i], own_turn, tiling.ring, tiling.end);
+        GLOBAL_MEM value *to = scratch + turned(fold->to, turn, tiling.ring, tiling.end);
+        for (index_t group = 0; group < fold->groups; group++) {
+          const index_t at = group * fold->group_step;
+<% arguments = "to + at, scratch + at, fold, lines, lengths + fold->first_run, weights + fold->first_weight, rank" %>\
+% if p.fold in ("sum", "least"):
+          if (fold->scanned)
+            scan_lines(${arguments});
+          else
+% endif
+            fold_lines(${arguments});
+        }
+      }
+      for (index_t i = 0; is_due && i < ready; i++, done++) {
+        write_plane((GLOBAL_MEM target_cell *)target + (origin[0] + done) * first->target_pitch,
+            scratch + last->to + i * last->line_step, writes, extent[ROW] * image.inner,
+            image.inner > 1 ? 1 : row->target_pitch, &tiling, code_table);
+        batch_turn = batch_turn + tiling.slot < tiling.end - tiling.ring ? batch_turn + tiling.slot : 0;
+      }
+      turn = turn + tiling.slot < tiling.end - tiling.ring ? turn + tiling.slot : 0;
+    }
+  }
+}
+
+${k.caller}
