@@ -1,7 +1,7 @@
 """A stencil on CPUs: each worker marches through a tile; see planes.py and filter/vector.mako."""
 
 from collections.abc import Sequence
-from math import ceil, prod
+from math import ceil, gcd, prod
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +22,8 @@ from clconv.schedules.vector.workers import odd_lines, worker_plan
 
 #: The register tile of a fold: so many lines of a plane or of the ring, each so many vectors long.
 LINES, COLUMNS = 4, 3
+#: Runs along a row would need too long a register tile under more cells to a pixel than this.
+_MOST_COLOURS = 8
 #: A line of this many taps is quicker by a scan.
 _SCAN_TAPS = 13
 #: Results are set to their window's centre unchecked, if they lie within at most so many roundings.
@@ -53,20 +55,23 @@ class Tiling(NamedTuple):
 
 
 class FoldRow(NamedTuple):
-    """A row of the table `folds`. It covers `groups` of lines, each `columns` elements long."""
+    """A row of the table `folds`. The fields of a `Cover` follow the first."""
 
     to: int
     line_step: int
     groups: int
     group_step: int
-    columns: int
+    tiles: int
+    tile_step: int
+    column_step: int
     #: Its part of `offsets`: each line that it reads.
     first_offset: int
     offsets: int
-    #: Its part of `lengths`: the taps of each run. Lone taps come first.
+    #: Its part of `lengths`: the taps of each run. Lone taps come first, then pairs.
     first_run: int
     runs: int
     lone_taps: int
+    pairs: int
     first_weight: int
     #: The taps of a scan, or zero.
     scanned: int
@@ -78,26 +83,21 @@ class FoldRow(NamedTuple):
 
 
 class _Lines:
-    """A fold's taps as runs along the axis on which its register tile's lines lie."""
+    """A fold's taps as runs. A register tile's lines lie `spacing` cells apart on the axis `along`."""
 
-    def __init__(self, fold: Fold, along: int | None, is_rank: bool) -> None:
-        self.fold, self.along = fold, along
+    def __init__(self, fold: Fold, height: int, along: int | None = None, spacing: int = 1) -> None:
+        self.fold, self.height, self.along, self.spacing = fold, height, along, spacing
         count = len(fold.planes)
         self.order, self.lengths = np.arange(count), np.ones(count, np.int64)
-        self.height = count if fold.scans else 1 if is_rank else LINES
-        if fold.scans:
-            self.lengths = np.array([count])
-        elif along is not None and count:
-            others = np.column_stack([np.delete(fold.places, along, 1), fold.planes])
-            order = np.lexsort((fold.places[:, along], *others.T))
-            goes_on = ~np.diff(others[order], axis=0).any(1)
-            goes_on &= np.diff(fold.places[order, along]) == 1
+        if along is not None:
+            at, rest = np.divmod(fold.places[:, along], spacing)
+            others = np.column_stack([np.delete(fold.places, along, 1), fold.planes, rest])
+            order = np.lexsort((at, *others.T))
+            goes_on = ~np.diff(others[order], axis=0).any(1) & (np.diff(at[order]) == 1)
             lengths = np.diff([0, *np.flatnonzero(~goes_on) + 1, count])
-            is_lone = np.repeat(lengths < LINES - 1, lengths)
-            self.order = np.concatenate([order[is_lone], order[~is_lone]])
-            self.lengths = np.append(self.lengths[: is_lone.sum()], lengths[lengths >= LINES - 1])
-        self.lone_taps = int((self.lengths == 1).sum())
-        self.loads = count + (self.height - 1) * len(self.lengths)
+            self.order = order[np.repeat(lengths, lengths).argsort(kind="stable")]
+            self.lengths = np.sort(lengths)
+        self.loads = count + (height - 1) * len(self.lengths)
 
     def offsets(self, of_taps: NDArray[np.int64], step: int) -> NDArray[np.int64]:
         """Of each line that each run reads."""
@@ -125,7 +125,9 @@ class _Cover(NamedTuple):
     line_step: int
     groups: int
     group_step: int
-    columns: int
+    tiles: int
+    tile_step: int
+    column_step: int
 
 
 class _Shape(NamedTuple):
@@ -161,33 +163,49 @@ class VectorKernel:
         self.seconds = self._estimate(self._tile).seconds(device)
 
     def _best_lines(self, fold: Fold) -> _Lines:
-        row = len(self._axes) - 1
+        row, lanes, inner = len(self._axes) - 1, self._lanes, self._part.image.inner
         spread = [int(axis) for axis in np.flatnonzero(fold.places.any(0))]
         if fold.scans:
-            return _Lines(fold, spread[0], False)
-        is_rank = self._part.fold == "rank"
-        slid = [axis for axis in spread if axis < row and self._axes[axis].out > 1 and not is_rank]
-        ways = [_Lines(fold, axis, is_rank) for axis in (None, *reversed(slid))]
+            return _Lines(fold, len(fold.planes), spread[0], int(fold.places[1].max()))
+        if self._part.fold == "rank":
+            return _Lines(fold, 1)
+        ways = [_Lines(fold, LINES)]
+        for axis in reversed(spread):
+            if axis < row and self._axes[axis].out > 1:
+                ways.append(_Lines(fold, LINES, axis))
+            elif axis == row and inner <= _MOST_COLOURS:
+                # Taps that lie whole vectors apart load the same ones.
+                ways.append(_Lines(fold, LINES, row, lanes // gcd(lanes, inner)))
         return min(ways, key=lambda way: way.loads)
 
     def _cover(self, lines: _Lines, extent: Sequence[int], pitches: Shape) -> _Cover:
         """`extent` and `pitches` are those of the plane's axes."""
-        inner, pitch, width = pitches[-1], pitches[-2], self._width
+        inner, pitch, lanes, width = pitches[-1], pitches[-2], self._lanes, self._width
         columns = extent[-1] * inner
         rows = 1 + sum((n - 1) * step for n, step in zip(extent[:-1], pitches)) // pitch
         span, height = (rows - 1) * pitch + columns, lines.height
+
+        def stacked(line_step: int, groups: int, group_step: int, length: int) -> _Cover:
+            return _Cover(line_step, groups, group_step, ceil_div(length, width), width, lanes)
+
         if lines.along == 0 or height == 1:
-            ways = [_Cover(0, 1, 0, span), _Cover(0, rows, pitch, columns)]
+            ways = [stacked(0, 1, 0, span), stacked(0, rows, pitch, columns)]
         elif lines.along is None:
-            flat = _Cover(width, ceil_div(span, height * width), height * width, width)
-            ways = [flat, _Cover(pitch, ceil_div(rows, height), height * pitch, columns)]
+            flat = _Cover(width, 1, 0, ceil_div(span, height * width), height * width, lanes)
+            ways = [flat, stacked(pitch, ceil_div(rows, height), height * pitch, columns)]
         else:
-            spacing = int(lines.fold.places[1, lines.along]) if lines.fold.scans else 1
-            step = spacing * pitches[lines.along - 1]
-            groups = ceil_div(span, height * step)
-            lines_are_rows = lines.along == len(pitches) - 1
-            ways = [_Cover(step, groups, height * step, columns if lines_are_rows else step)]
-        return min(ways, key=lambda way: way.groups * ceil_div(way.columns, width))
+            step = lines.spacing * pitches[lines.along - 1]
+            block, lines_are_rows = height * step, lines.along == len(pitches) - 1
+            ways = [stacked(step, ceil_div(span, block), block, columns if lines_are_rows else step)]
+            if lines.along == len(pitches) and not lines.fold.scans:
+                tiles = ceil_div(span, COLUMNS * block)
+                ways.append(_Cover(step, step // lanes, lanes, tiles, COLUMNS * block, block))
+        return min(ways, key=lambda way: way.groups * way.tiles)
+
+    def _ends(self, cover: _Cover) -> int:
+        """Where the first line of a cover's last register tile ends."""
+        last = (cover.groups - 1) * cover.group_step + (cover.tiles - 1) * cover.tile_step
+        return last + (self._width // self._lanes - 1) * cover.column_step + self._lanes
 
     def _shape(self, tile: Shape) -> _Shape:
         inner, itemsize = self._part.image.inner, self._part.value.itemsize
@@ -200,10 +218,8 @@ class VectorKernel:
         covers, sizes = [], [prod(outer) * pitch]
         for lines, halo in zip(self._lines, self._halos[1:]):
             extent = [length + more for length, more in zip(tile[1:], halo[1:])]
-            step, groups, group_step, columns = cover = self._cover(lines, extent, pitches)
-            covers.append(cover)
-            ends = (groups - 1) * group_step + (lines.height - 1) * step
-            sizes.append(ends + round_up(columns, self._width))
+            covers.append(cover := self._cover(lines, extent, pitches))
+            sizes.append(self._ends(cover) + (lines.height - 1) * cover.line_step)
         sizes = [odd_lines(size, itemsize) for size in sizes]
         result_step, sizes[-1] = sizes[-1], sizes[-1] * self._batch
         layout = Layout.of(self._folds, sizes, self._axes[0].taps - 1 + self._batch)
@@ -235,8 +251,7 @@ class VectorKernel:
         cycles += tile[0] * copy(prod(tile[1:-1]), tile[-1] * inner, part.target.pointer.dtype)
         for lines, cover in zip(self._lines, shape.covers):
             is_last = lines is self._lines[-1]
-            tiles = cover.groups * ceil_div(cover.columns, self._width)
-            vectors = tiles * lines.height * self._width // self._lanes
+            vectors = cover.groups * cover.tiles * lines.height * self._width // self._lanes
             own = rates.FILTER_FOLD_CYCLES + lines.loads + vectors * self._vector_cycles(lines)
             moved = vectors * device.vector_bytes * (lines.loads / lines.height if is_last else 2)
             own += costs.traffic(moved, nbytes, device) * rates.FILTER_WAIT_SHARE
@@ -253,14 +268,13 @@ class VectorKernel:
             fold, before = lines.fold, self._lines[:number]
             of_taps = layout.offsets(fold.planes, fold.places, shape.pitches)
             offsets.append(lines.offsets(of_taps, cover.line_step or layout.slot))
-            covered = (cover.groups - 1) * cover.group_step + cover.columns + self._width
-            read = max(read, int(offsets[-1].max(initial=layout.end)) + covered)
+            read = max(read, int(offsets[-1].max(initial=layout.end)) + self._ends(cover))
             rows.append(
                 FoldRow(
                     layout.starts[number + 1],
                     *cover._replace(line_step=cover.line_step or shape.result_step),
                     sum(one.loads for one in before), lines.loads,
-                    sum(len(one.lengths) for one in before), len(lines.lengths), lines.lone_taps,
+                    sum(len(one.lengths) for one in before), len(lines.lengths), *(int((lines.lengths == n).sum()) for n in (1, 2)),
                     sum(len(one.order) for one in before), fold.scans * lines.height,
                     *lines.flatness(part.value),
                 )

@@ -10,24 +10,28 @@ OUT_OF_LINE void ${name}(GLOBAL_MEM value *to, GLOBAL_MEM const value *from, GLO
     const index_t ${last})\
 </%def>
 
-<%def name="each_tile(width)">\
-const index_t step = fold->line_step;
-  enum { WIDTH = ${width} * LANES };
-  ROLLED for (index_t left = fold->columns; left > 0; left -= WIDTH, from += WIDTH, to += WIDTH)\
+<%def name="each_tile()">\
+const index_t step = fold->line_step, advance = fold->tile_step;
+  ROLLED for (index_t left = fold->tiles; left > 0; left--, from += advance, to += advance)\
 </%def>
 
 ## Takes one line of a run into the sums `served`. Line r of the results sees it as tap `tap` - r.
+## Registers hold all its vectors or all its weights, not both, so the fewer are loaded first.
 <%def name="take_line(p, line, tap, served)">\
+<% pairs = [(r, i) for r in served for i in range(COLUMNS)] %>\
 {
+% if len(served) == LINES:
 % for i in range(COLUMNS):
-          const vec cell${i} = VEC_AT(from + line[${line}] + ${i} * LANES);
+        const vec cell${i} = VEC_AT(from${i} + line[${line}]);
 % endfor
-% for r in served:
-% for i in range(COLUMNS):
-          ${folds.take(p, "vec", f"total{r}_{i}", f"cell{i}", f"weight[{tap} - {r}]")}
+% endif
+% for r, i in pairs if len(served) == LINES else sorted(pairs, key=lambda pair: pair[1]):
+% if len(served) < LINES and r == served[0]:
+        const vec cell${i} = VEC_AT(from${i} + line[${line}]);
+% endif
+        ${folds.take(p, "vec", f"total{r}_{i}", f"cell{i}", f"weight[{tap} - {r}]")}
 % endfor
-% endfor
-        }\
+      }\
 </%def>
 
 <%def name="declare_fold(p)">\
@@ -37,28 +41,36 @@ ${declare_keep_flat()}
 % endif
 ${head("fold_lines")}
 {
-  const index_t runs = fold->runs, lone_taps = fold->lone_taps, slack = fold->slack;
+  const index_t runs = fold->runs, slack = fold->slack, across = fold->column_step;
   GLOBAL_MEM const index_t *centre = lines + fold->centre;
-  ${each_tile(COLUMNS)} {
+  ${each_tile()} {
+% for i in range(COLUMNS):
+    GLOBAL_MEM const value *from${i} = from + ${i} * across;
+    OWN_REGISTER(from${i});
+% endfor
 % for r, i in cells:
     vec total${r}_${i} = ${folds.nothing(p)};
 % endfor
     GLOBAL_MEM const index_t *line = lines;
     GLOBAL_MEM const value *weight = weights;
-    ROLLED for (index_t run = 0; run < lone_taps; run++, line += ${LINES}, weight++) {
-% for r, i in cells:
-      ${folds.take(p, "vec", f"total{r}_{i}", f"VEC_AT(from + line[{r}] + {i} * LANES)", "*weight")}
+## Runs that are too short to fill the tile's lines have loops of their own.
+% for taps in range(1, LINES - 1):
+    ROLLED for (index_t run = fold->${("lone_taps", "pairs")[taps - 1]}; run > 0; run--) {
+% for at in range(taps + LINES - 1):
+      ${take_line(p, at, at, range(max(at - taps + 1, 0), min(at + 1, LINES)))}
 % endfor
+      line += ${taps + LINES - 1}, weight += ${taps};
     }
-    ROLLED for (index_t run = lone_taps; run < runs; run++) {
+% endfor
+    ROLLED for (index_t run = fold->lone_taps + fold->pairs; run < runs; run++) {
 % for first in range(LINES - 1):
-        ${take_line(p, first, first, range(first + 1))}
+      ${take_line(p, first, first, range(first + 1))}
 % endfor
       line += ${LINES - 1}, weight += ${LINES - 1};
       ROLLED for (GLOBAL_MEM const index_t *end = line + lengths[run] - ${LINES - 1}; line < end; line++, weight++)
-        ${take_line(p, 0, 0, range(LINES))}
+      ${take_line(p, 0, 0, range(LINES))}
 % for last in range(LINES - 1):
-        ${take_line(p, last, last, range(last + 1, LINES))}
+      ${take_line(p, last, last, range(last + 1, LINES))}
 % endfor
       line += ${LINES - 1};
     }
@@ -68,13 +80,13 @@ ${head("fold_lines")}
       const uvec least = (uvec)slack + (uvec)SIGN_BIT;
       const ivec most = AS_IVEC(least + (uvec)slack);
 % for r, i in cells:
-      { const vec own = VEC_AT(from + centre[${r}] + ${i} * LANES);
+      { const vec own = VEC_AT(from${i} + centre[${r}]);
         total${r}_${i} = AS_IVEC(AS_UVEC(total${r}_${i}) - AS_UVEC(own) + least) > most ? total${r}_${i} : own; }
 % endfor
     }
 % endif
 % for r, i in cells:
-    VEC_AT(to + ${r} * step + ${i} * LANES) = total${r}_${i};
+    VEC_AT(to + ${r} * step + ${i} * across) = total${r}_${i};
 % endfor
 % if p.fold == "sum":
     if (slack < 0) keep_flat(to, from, fold, lines, lengths, weights, weight - weights);
@@ -87,11 +99,12 @@ ${head("fold_lines")}
 /* Gives each window of equal cells in a register tile their value. Only sums near it need a look. */
 ${head("keep_flat", "taps")}
 {
+  const index_t across = fold->column_step;
   const value doubtful = (value)-fold->slack * EPSILON, tiny = taps * LEAST_NORMAL;
   ROLLED for (int r = 0; r < ${LINES}; r++, lines++, to += fold->line_step) {
     ivec is_any = 0;
 % for i in range(COLUMNS):
-    const vec own${i} = VEC_AT(from + lines[fold->centre] + ${i} * LANES), sum${i} = VEC_AT(to + ${i} * LANES);
+    const vec own${i} = VEC_AT(from + lines[fold->centre] + ${i} * across), sum${i} = VEC_AT(to + ${i} * across);
     const vec miss${i} = MAGNITUDE(sum${i} - own${i});
     ivec is_flat${i} = (sum${i} != own${i}) & (own${i} == own${i});
     is_flat${i} &= ~((miss${i} > doubtful * MAGNITUDE(own${i}) + tiny) & (miss${i} < GREATEST));
@@ -102,11 +115,11 @@ ${head("keep_flat", "taps")}
     ROLLED for (index_t run = 0; run < fold->runs; run++, line += ${LINES - 1})
       ROLLED for (GLOBAL_MEM const index_t *end = line + lengths[run]; line < end; line++) {
 % for i in range(COLUMNS):
-        is_flat${i} &= VEC_AT(from + *line + ${i} * LANES) == own${i};
+        is_flat${i} &= VEC_AT(from + *line + ${i} * across) == own${i};
 % endfor
       }
 % for i in range(COLUMNS):
-    VEC_AT(to + ${i} * LANES) = is_flat${i} ? own${i} : sum${i};
+    VEC_AT(to + ${i} * across) = is_flat${i} ? own${i} : sum${i};
 % endfor
   }
 }
@@ -120,7 +133,7 @@ ${head("scan_lines")}
 {
   const index_t taps = fold->scanned;
   const value weight = *weights;
-  ${each_tile(COLUMNS)} {
+  ${each_tile()} {
 % for i in range(COLUMNS):
     vec total${i} = ${folds.nothing(p)};
 % if is_mean:
@@ -168,7 +181,7 @@ ${head("scan_lines")}
 ${head("fold_lines")}
 {
   const index_t taps = fold->offsets;
-  ${each_tile(width)} {
+  ${each_tile()} {
 ${folds.select(p, "vec", width, lambda tap, i: f"VEC_AT(from + lines[{tap}] + {i} * LANES)", "any_lane({})".format)}\
 % for i in range(width):
     VEC_AT(to + ${i} * LANES) = chosen${i};
