@@ -114,7 +114,7 @@ def gaussian_laplace(
     cval: complex = 0.0, *, axes: Ints | None = None, **kwargs: Any,
 ) -> Any:  # fmt: skip
     """`clconv.ndimage.gaussian_laplace`, lazily."""
-    return lazily(linear.gaussian_laplace, input, output, sigma, mode, cval, axes, kwargs)
+    return lazily(linear.gaussian_laplace, input, output, sigma, mode, cval, axes, *kwargs.items())
 
 
 @operation
@@ -123,4 +123,6 @@ def gaussian_gradient_magnitude(
     cval: complex = 0.0, *, axes: Ints | None = None, **kwargs: Any,
 ) -> Any:  # fmt: skip
     """`clconv.ndimage.gaussian_gradient_magnitude`, lazily."""
-    return lazily(linear.gradient_magnitude, input, output, sigma, mode, cval, axes, kwargs)
+    return lazily(
+        linear.gradient_magnitude, input, output, sigma, mode, cval, axes, *kwargs.items()
+    )

@@ -146,7 +146,9 @@ def gaussian_laplace(
 
     `kwargs` are `truncate` and `radius`, as in `gaussian_filter`.
     """
-    return apply(linear.gaussian_laplace, input, output, context, sigma, mode, cval, axes, kwargs)
+    return apply(
+        linear.gaussian_laplace, input, output, context, sigma, mode, cval, axes, *kwargs.items()
+    )
 
 
 @operation
@@ -158,4 +160,6 @@ def gaussian_gradient_magnitude(
 
     As in SciPy, `sigma` smooths all the image's axes. `kwargs` are `truncate` and `radius`.
     """
-    return apply(linear.gradient_magnitude, input, output, context, sigma, mode, cval, axes, kwargs)
+    return apply(
+        linear.gradient_magnitude, input, output, context, sigma, mode, cval, axes, *kwargs.items()
+    )

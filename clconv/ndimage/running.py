@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -68,6 +68,9 @@ def filter_for(
     image, dtypes = images["input"], {name: one.dtype for name, one in images.items()}
     single_on = None if context.device.has_double else context.device.name
     try:
+        if _is_plain(options):
+            given = tuple(dtypes.items())
+            return _remembered(make, options, repr(options), image.ndim, given, output, single_on)
         return made(Recipe(image.ndim, dtypes, output, single_on), make, options)
     except UnsupportedException:
         # Without float64, float32 serves if the cells turn out small, or the result is no finer.
@@ -80,6 +83,22 @@ def filter_for(
         else:
             raise
     return made(Recipe(image.ndim, dtypes, output, single_on, bounds), make, options)
+
+
+def _is_plain(option: Any) -> bool:
+    """Whether it cannot change, and its text tells it from all others."""
+    if isinstance(option, tuple):
+        return all(map(_is_plain, option))
+    return option is None or type(option) in (bool, int, float, str)
+
+
+@lru_cache(maxsize=64)
+def _remembered(
+    make: Maker, options: Sequence[Any], text: str, ndim: int,
+    dtypes: tuple[tuple[str, DType], ...], output: Output, single_on: str | None,
+) -> Filter:  # fmt: skip
+    """`text` tells apart options that compare equal, such as 1 and 1.0."""
+    return made(Recipe(ndim, dict(dtypes), output, single_on), make, options)
 
 
 def result_array(

@@ -59,6 +59,11 @@ class Image(NamedTuple):
     inner: int
 
 
+class TileAxis(NamedTuple):
+    length: int
+    tiles: int
+
+
 class Taps(NamedTuple):
     """A pass on the launch's axes."""
 
@@ -191,4 +196,4 @@ def _follows(outer: ImageAxis, inner: ImageAxis) -> bool:
 
 
 def _joins(outer: ImageAxis, last: ImageAxis) -> bool:
-    return last.target_pitch == 1 and _follows(outer, last)
+    return last.target_pitch == 1 and outer.source_pitch == last.size

@@ -1,6 +1,7 @@
 """The launches of a stencil: which passes share one, and on which kernel."""
 
 from functools import lru_cache
+from math import prod
 from typing import NamedTuple, Protocol
 
 from clconv.core.builder import PlanBuilder
@@ -13,7 +14,7 @@ from clconv.families.filter.tiled import TiledKernel
 from clconv.families.filter.vector import VectorKernel
 from clconv.families.filter.views import View
 
-#: Windows of fewer cells than this have no halo that would be worth another trip through memory.
+#: On a CPU, a window of up to so many cells has no halo that is worth another trip through memory.
 _SMALL_WINDOW = 20**3
 
 
@@ -55,11 +56,13 @@ def stencil_plan(stencil: Stencil, source: View, target: View, device: Device, p
 
     # The quickest way to run the passes from each one on.
     ways = {count: _Way(0.0)}
-    for first in reversed(range(count)):
+    window = prod(prod(one.taps) for one in stencil.passes)
+    is_whole = device.schedule == "vector" and not plain and window <= _SMALL_WINDOW
+    for first in [0] if is_whole else reversed(range(count)):
         ways[first] = min(
             (
                 _Way(kernel.seconds + ways[stop].seconds, ((part, kernel), *ways[stop].launches))
-                for stop in range(first + 1, count + 1)
+                for stop in ways
                 for part, kernel in kernels(first, stop)
             ),
             key=lambda way: way.seconds,

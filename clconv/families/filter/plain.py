@@ -16,7 +16,7 @@ _LOCAL_TAP_FLOPS = 10
 _GLOBAL_TAPS, _RESULT_TAPS = 3, 16
 #: The share of its items that keeps a compute unit busy.
 _BUSY_SHARE = 0.5
-#: A scan's taps for each result; along a row its reads are not coalesced, and cost so many times more.
+#: A scan's taps for each result, and their slowdown along a row, where reads are not coalesced.
 _SCAN_TAPS, _ACROSS_ITEMS = 4, 4
 
 

@@ -95,10 +95,12 @@ def _spread(spread: Spread, image: View, mask: View, target: View, device: Devic
     inner = prod(shape[axis + 1 :])
     lines = min(inner, _SPREAD_LINES) if device.schedule == "vector" else 1
     arguments: dict[str, Argument] = {
-        "source": image.pointer, "mask": mask.pointer, "target": target.pointer._replace(writes=True),
-        "length": shape[axis], "inner": inner, "lines": lines, "runs": ceil_div(inner, lines),
-        "forward": int(spread.forward), "backward": int(spread.backward), "truth": int(spread.truth),
-    }  # fmt: skip
+        "source": image.pointer,
+        "mask": mask.pointer,
+        "target": target.pointer._replace(writes=True),
+        **{"length": shape[axis], "inner": inner, "lines": lines, "runs": ceil_div(inner, lines)},
+        **{name: int(getattr(spread, name)) for name in ("forward", "backward", "truth")},
+    }
     count = prod(shape[:axis]) * ceil_div(inner, lines)
     wide, items = needs_wide(prod(shape)), 1 if lines > 1 else None
     return per_item("filter/spread", element(bool), arguments, count, device, wide, items)

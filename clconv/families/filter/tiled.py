@@ -9,11 +9,10 @@ from clconv.core.device import Device
 from clconv.core.layout import dense_pitches
 from clconv.core.options import Shape, ceil_div
 from clconv.core.plan import Launch, Plan
-from clconv.families.filter.launches import Part, index_tables, one_launch
+from clconv.families.filter.launches import Part, TileAxis, index_tables, one_launch
 from clconv.families.filter.networks import network_for
 from clconv.families.filter.plain import gpu_seconds
 from clconv.families.filter.planes import Fold, Layout, folds_of, halos_of
-from clconv.families.filter.vector import TileAxis
 from clconv.schedules.vector import search
 
 _ITEMS = 128

@@ -238,21 +238,21 @@ def _derivatives(
 
 
 def gaussian_laplace(
-    recipe: Recipe, sigma: Any, mode: Any, cval: Any, axes: Any, options: dict[str, Any]
+    recipe: Recipe, sigma: Any, mode: Any, cval: Any, axes: Any, *more: tuple[str, Any]
 ) -> list[Value]:
     filtered = args.filtered_axes(axes, recipe.ndim)
     order: Shape = filtered if len(filtered) < recipe.ndim else tuple(range(recipe.ndim))
     sigmas = dict(zip(order, args.each("sigma", sigma, filtered)))
     every = [sigmas.get(axis, 0) for axis in range(recipe.ndim)]
-    return _summed(recipe, _derivatives(recipe, every, 2, mode, axes, options), cval)
+    return _summed(recipe, _derivatives(recipe, every, 2, mode, axes, dict(more)), cval)
 
 
 def gradient_magnitude(
-    recipe: Recipe, sigma: Any, mode: Any, cval: Any, axes: Any, options: dict[str, Any]
+    recipe: Recipe, sigma: Any, mode: Any, cval: Any, axes: Any, *more: tuple[str, Any]
 ) -> list[Value]:
     """As in SciPy, it smooths every axis, whichever `axes` it differentiates."""
     result, dtype = recipe.result_type(len(recipe.parts) > 1), _term_type(recipe)
-    terms = _derivatives(recipe, sigma, 1, mode, axes, options)
+    terms = _derivatives(recipe, sigma, 1, mode, axes, dict(more))
     if not terms:
         return _applied(recipe, [], cval)
     slopes = [_applied(recipe, passes, cval, dtype) for passes in terms]

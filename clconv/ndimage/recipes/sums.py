@@ -16,7 +16,10 @@ from clconv.ndimage.recipes.recipe import Recipe, Value
 #: as float64 can tell, it is `b`. Else it must neither fall short of a whole number nor gain one.
 _MEAN = "as_double(a)"
 _LIFTED = f"({_MEAN} + MAX(MIN({_MEAN} * 0x1p-44, 0.25), -0.25))"
-_WIDE_MEAN = f"{_MEAN} == (ga_double)b ? b : {_MEAN} < 0 ? (value)(ga_long){_LIFTED} : (value)(ga_ulong){_LIFTED}"
+_WIDE_MEAN = (
+    f"{_MEAN} == (ga_double)b ? b : "
+    f"{_MEAN} < 0 ? (value)(ga_long){_LIFTED} : (value)(ga_ulong){_LIFTED}"
+)
 
 
 def correlated(

@@ -167,4 +167,6 @@ FILTER_EXCHANGE_CYCLES = 0.8
 #: How often the search for a rank reads a window, at most, on usual data.
 FILTER_ROUNDS = 18.0
 #: The part of the wait for planes that have left the cache that arithmetic does not hide.
-FILTER_WAIT_SHARE = 1.0
+FILTER_WAIT_SHARE = 0.5
+#: Staging and writing wait for memory with nothing else to do, so longer than other kernels do.
+FILTER_MEMORY_SLOWDOWN = 2.0

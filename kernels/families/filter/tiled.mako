@@ -44,7 +44,7 @@ ${k.head}
   local_barrier();
 
   const ImageAxis first = image.axes[0];
-  const index_t step = image.inner > 1 ? 1 : image.axes[ROW].target_pitch;
+  const index_t step = image.axes[ROW].target_pitch;
   index_t turn = 0;
   for (index_t plane = 0; plane < extent[0] + first.taps - 1; plane++) {
     const index_t cell = padded_cell(origin[0] + plane - first.low, first.size, first.mode);
@@ -97,9 +97,15 @@ ${folding.select(p, "value", len(own), lambda tap, i: f"LINE({tap})[at{i}]", str
 
     const TiledFold last = ((GLOBAL_MEM const TiledFold *)folds)[tiling.folds - 1];
     GLOBAL_MEM target_cell *results = (GLOBAL_MEM target_cell *)target + (origin[0] + MAX(done, 0)) * first.target_pitch;
-    EACH_CELL(done < 0 ? 0 : last.cells)
-      if (writes[row] >= 0 && column < extent[ROW] * image.inner)
-        results[writes[row] + column * step] = cell_of(planes[last.to + i], &codes);
+    EACH_CELL(done < 0 ? 0 : last.cells) {
+      if (writes[row] < 0 || column >= extent[ROW] * image.inner) continue;
+      index_t across = column;
+      if (step != image.inner) {
+        const index_t within = take(&across, image.inner);
+        across = across * step + within;
+      }
+      results[writes[row] + across] = cell_of(planes[last.to + i], &codes);
+    }
     turn = next_turn;
   }
 }

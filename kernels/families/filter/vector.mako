@@ -7,10 +7,11 @@
 <%namespace name="padding" file="/lib/padding.mako"/>\
 <%namespace name="indices" file="/lib/cells.mako"/>\
 <%namespace name="worker" file="/vector/lib/worker.mako"/>\
+<%namespace name="copies" file="/filter/lib/copies.mako"/>\
 <%namespace name="cells" file="/filter/lib/cells.mako"/>\
 <%namespace name="tiles" file="/filter/lib/tiles.mako"/>\
 <%namespace name="registers" file="/filter/lib/register_tiles.mako"/>\
-<%! from clconv.families.filter.vector import FoldRow %>\
+<%! from clconv.families.filter.register_tiles import FoldRow %>\
 ${hints.declare()}
 ${padding.declare()}
 ${indices.declare()}
@@ -38,12 +39,6 @@ typedef u${mask} uvec;
 % endif
 typedef struct __attribute__((packed, aligned(sizeof(value)))) { vec all; } unaligned_vec;
 #define VEC_AT(pointer) (((GLOBAL_MEM unaligned_vec *)(pointer))->all)
-#if defined(__x86_64__) || defined(__aarch64__)
-#define BY_VECTORS _Pragma("clang loop vectorize(assume_safety) vectorize_width(${p.lanes}) interleave_count(1)")
-#else
-#define BY_VECTORS
-#endif
-
 INLINE bool any_lane(const ivec mask)
 {
   union { ivec all; ga_ulong word[sizeof(ivec) / 8]; } lanes;
@@ -61,56 +56,7 @@ ${registers.declare_fold(p)}
 % if p.fold in ("sum", "least"):
 ${registers.declare_scan(p)}
 % endif
-## A last vector overlaps the one before, which spares a scalar tail.
-<%def name="copy_row(conversion)">\
-if (count < LANES) {
-      ROLLED for (index_t i = 0; i < count; i++) to[i] = ${conversion}(from[i], &codes);
-    } else {
-      BY_VECTORS for (index_t i = 0; i < (count & -LANES); i++) to[i] = ${conversion}(from[i], &codes);
-      BY_VECTORS for (index_t i = 0; i < LANES; i++) to[count - LANES + i] = ${conversion}(from[count - LANES + i], &codes);
-    }\
-</%def>\
-
-/* A staged row is `before` elements of padding, `count` from the source's `start` on, and `after` more. */
-typedef struct { index_t before, start, count, after; } RowParts;
-
-/* With `is_inside` false, the whole plane is padding. */
-OUT_OF_LINE void stage_plane(GLOBAL_MEM value *plane, GLOBAL_MEM const source_cell *source, const bool is_inside,
-    GLOBAL_MEM const index_t *reads, GLOBAL_MEM const index_t *edges, const RowParts *parts, const Tiling *tiling,
-    GLOBAL_MEM const value *code_table)
-{
-  const Codes codes = CODES(code_table);
-  const value cval = outside(&codes);
-  const index_t before = parts->before, count = parts->count, after = parts->after;
-  ROLLED for (index_t row = 0; row < tiling->rows; row++, plane += tiling->pitch) {
-    if (!is_inside || reads[row] < 0) {
-      BY_VECTORS for (index_t i = 0; i < tiling->pitch; i++) plane[i] = cval;
-      continue;
-    }
-    GLOBAL_MEM const source_cell *cells = source + reads[row], *from = cells + parts->start;
-    GLOBAL_MEM value *to = plane + before;
-    ${copy_row("value_of")}
-    ROLLED for (index_t i = 0; i < before; i++) plane[i] = edges[i] < 0 ? cval : value_of(cells[edges[i]], &codes);
-    ROLLED for (index_t i = before; i < before + after; i++)
-      plane[count + i] = edges[i] < 0 ? cval : value_of(cells[edges[i]], &codes);
-  }
-}
-
-/* `count` elements of each row, which lie `step` apart in the target. */
-OUT_OF_LINE void write_plane(GLOBAL_MEM target_cell *target, GLOBAL_MEM const value *from,
-    GLOBAL_MEM const index_t *writes, const index_t count, const index_t step, const Tiling *tiling,
-    GLOBAL_MEM const value *code_table)
-{
-  const Codes codes = CODES(code_table);
-  ROLLED for (index_t row = 0; row < tiling->rows; row++, from += tiling->pitch) {
-    if (writes[row] < 0) continue;
-    GLOBAL_MEM target_cell *to = target + writes[row];
-    if (step != 1) {
-      ROLLED for (index_t i = 0; i < count; i++) to[i * step] = cell_of(from[i], &codes);
-    } else ${copy_row("cell_of")}
-  }
-}
-
+${copies.declare(p)}
 ${k.body_head}
 {
   ${k.rebase}
@@ -165,8 +111,8 @@ ${k.body_head}
       }
       for (index_t i = 0; is_due && i < ready; i++, done++) {
         write_plane((GLOBAL_MEM target_cell *)target + (origin[0] + done) * first->target_pitch,
-            scratch + last->to + i * last->line_step, writes, extent[ROW] * image.inner,
-            image.inner > 1 ? 1 : row->target_pitch, &tiling, code_table);
+            scratch + last->to + i * last->line_step, writes, extent[ROW], image.inner, row->target_pitch, &tiling,
+            scratch + tiling.turned_rows, code_table);
         batch_turn = batch_turn + tiling.slot < tiling.end - tiling.ring ? batch_turn + tiling.slot : 0;
       }
       turn = turn + tiling.slot < tiling.end - tiling.ring ? turn + tiling.slot : 0;

@@ -1,7 +1,7 @@
 ## The hot loops of filter/vector.mako. Each covers one group of lines, a register tile at a time:
 ##   to[line * line_step + i] = the fold over its taps of from[lines[that tap's line] + i]
 ## A run of n taps lists n + LINES - 1 lines, and each of those is loaded once for all that it serves.
-<%! from clconv.families.filter.vector import COLUMNS, LINES %>
+<%! from clconv.families.filter.register_tiles import COLUMNS, LINES %>
 <%namespace name="folds" file="/filter/lib/folds.mako"/>
 
 <%def name="head(name, last='rank')">\

@@ -3,12 +3,12 @@
 <%namespace name="vectors" file="/lib/vectors.mako"/>
 
 ## The lanes that the copies pick from two vectors. The built-in is a slow call on PoCL, but the
-## only form whose lanes Oclgrind follows rightly.
-<%def name="declare_shuffles(dtype, lanes)">\
+## only form whose lanes Oclgrind follows rightly. `pick` is the unsigned type as wide as a lane.
+<%def name="declare_shuffles(dtype, lanes, pick=None)">\
 #if defined(__x86_64__) || defined(__aarch64__)
 #define SHUFFLE(a, b, picks) __builtin_shufflevector(a, b, picks)
 #else
-#define SHUFFLE(a, b, picks) shuffle2(a, b, (u${dtype.mask}${lanes})(picks))
+#define SHUFFLE(a, b, picks) shuffle2(a, b, (${pick or "u" + dtype.mask}${lanes})(picks))
 #endif
 #define ALTERNATE ${", ".join(str(2 * lane + (2 * lane >= lanes)) for lane in range(lanes))}
 % for width in (1 << level for level in range(lanes.bit_length() - 1)):
