@@ -17,7 +17,7 @@ from clconv.ops.arguments import Array, Context, Input, resolve_context
 from clconv.ops.streaming import memory_limit, no_progress_bar
 
 #: One job holds so many iterations.
-_BATCH = 16
+BATCH = 16
 #: The images of truths that are alive at once, at most.
 _IMAGES = 10
 
@@ -28,7 +28,7 @@ def repeated(
 ) -> Any:  # fmt: skip
     """Each of `morphs` so many times, or until nothing changes if that is less than one."""
     times = integer("iterations", iterations)
-    if 1 <= times <= _BATCH:
+    if 1 <= times <= BATCH:
         return apply(binary.morphed, input, output, context, morphs, times, mask=mask)
     rounds = _Rounds(morphs, input, mask, output, context)
     state, allowed = rounds.truths("input"), None if mask is None else rounds.truths("mask")
@@ -87,10 +87,10 @@ class _Rounds:
                 return _settled(state, hurried, may_cycle=False)
             if times < 1:
                 return _settled(state, lambda image: after(image, 1), may_cycle=True)
-            while times > _BATCH:
-                before, state, times = state, after(state, _BATCH), times - _BATCH
+            while times > BATCH:
+                before, state, times = state, after(state, BATCH), times - BATCH
                 # What a batch leaves alone, every further batch does.
-                times = times if _differ(before, state) else times % _BATCH or _BATCH
+                times = times if _differ(before, state) else times % BATCH or BATCH
             result: Array = after(state, times)
             return result
 

@@ -36,7 +36,7 @@ class Spread:
     """Carries a truth of the first source along an axis, as far as the second source is true.
 
     It is a short cut for many dilations. It stops at the edge of a block, so only what it leads to
-    in the end is the same however the image is cut.
+    in the end is the same however the image is cut. The sources' bytes must be zero or one.
     """
 
     axis: int

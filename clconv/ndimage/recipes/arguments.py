@@ -53,11 +53,14 @@ def on_host(value: Any) -> Any:
 def window_array(name: str, value: Input, dtype: type, axes: Shape) -> NDArray[Any]:
     """Weights, a footprint or a structure, which have one axis for each of `axes`."""
     array: NDArray[Any] = np.array(as_array(name, on_host(value)), dtype)
-    if array.ndim != len(axes) or not array.size:
+    if array.ndim != len(axes):
+        # Programs look for SciPy's words here, and in `each`.
         raise ValueError(
-            f"{name} must have {len(axes)} axes, one for each that is filtered, and none of "
-            f"them empty; got shape {array.shape}"
+            f"{name} must have {len(axes)} axes, one for each that is filtered, got shape "
+            f"{array.shape}; {name}.ndim ({array.ndim}) must match len(axes) ({len(axes)})"
         )
+    if not array.size:
+        raise ValueError(f"{name} must not be empty, got shape {array.shape}")
     return array
 
 
@@ -118,11 +121,16 @@ def each(name: str, value: Any, axes: Shape) -> list[Any]:
         return [value] * len(axes)
     entries = list(value)
     if len(entries) != len(axes):
-        raise ValueError(f"{name} must have {len(axes)} entries, one per filtered axis: {value}")
+        raise ValueError(
+            f"{name} must have {len(axes)} entries, one per filtered axis: {value}; "
+            "a sequence argument must have length equal to input rank, or to len(axes)"
+        )
     return entries
 
 
 def one_axis(axis: Any, ndim: int) -> int:
+    if not hasattr(axis, "__index__"):
+        raise TypeError(f"an axis must be an integer; {axis!r} cannot be interpreted as an integer")
     if not -ndim <= (number := integer("an axis", axis)) < ndim:
         raise BadAxis(f"axis {number} is out of range for an input of {ndim} axes")
     return number % ndim

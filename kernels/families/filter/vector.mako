@@ -75,12 +75,8 @@ ${k.body_head}
       locate_row(i, &image, &tiling, origin, extent, &read, &written);
       reads[i] = read, writes[i] = written;
     }
-    const index_t start = origin[ROW] - row->low, length = extent[ROW] + row->taps - 1;
-    const index_t low = MIN(MAX(-start, 0), length), high = MAX(MIN(row->size - start, length), low);
-    const RowParts parts = {
-      low * image.inner, (start + low) * image.inner, (high - low) * image.inner, (length - high) * image.inner};
-    ROLLED for (index_t i = 0; i < parts.before + parts.after; i++)
-      edges[i] = locate_column(i < parts.before ? i : i + parts.count, &image, origin);
+    RowParts parts;
+    divide_row(&image, origin, extent[ROW], &parts, edges);
 
     /* The ring's turn at the plane that is staged, and at the first one of the next batch. */
     index_t turn = 0, batch_turn = 0;

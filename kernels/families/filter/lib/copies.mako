@@ -25,8 +25,49 @@ ${copy.declare_shuffles(p.value, side, p.value.bits.stored.removeprefix("ga_").r
 #define BY_VECTORS
 #endif
 
-/* A staged row is `before` elements of padding, `count` from the source's `start` on, and `after` more. */
-typedef struct { index_t before, start, count, after; } RowParts;
+/* Some padding of a staged row. `slope` is the step between the cells that it reads, if always 0 or -1. */
+typedef struct { index_t at, count, slope; } Margin;
+enum { UNEVEN = 2 };
+/* A staged row has `count` elements from the source's `start` on, between its two margins. */
+typedef struct { index_t start, count; Margin margins[2]; } RowParts;
+
+/* Fills `edges` with where a tile's rows read their padding. */
+INLINE void divide_row(const Image *image, const index_t *origin, const index_t columns, RowParts *parts,
+    GLOBAL_MEM index_t *edges)
+{
+  const ImageAxis *row = &image->axes[ROW];
+  const index_t start = origin[ROW] - row->low, length = columns + row->taps - 1, inner = image->inner;
+  const index_t low = MIN(MAX(-start, 0), length), high = MAX(MIN(row->size - start, length), low);
+  parts->start = (start + low) * inner, parts->count = (high - low) * inner;
+  for (int side = 0; side < 2; side++) {
+    Margin *margin = &parts->margins[side];
+    margin->at = side * high * inner, margin->count = (side ? length - high : low) * inner, margin->slope = 0;
+    ROLLED for (index_t i = 0; i < margin->count; i++, edges++) {
+      *edges = locate_column(margin->at + i, image, origin);
+      if (i > 0) margin->slope = i == 1 || *edges - edges[-1] == margin->slope ? *edges - edges[-1] : UNEVEN;
+      if (margin->slope < -1 || margin->slope > 0) margin->slope = UNEVEN;
+    }
+  }
+}
+
+/* A mirror and a constant go by vectors. */
+INLINE void pad_row(GLOBAL_MEM value *to, GLOBAL_MEM const source_cell *cells, GLOBAL_MEM const index_t *edges,
+    const index_t count, const index_t slope, const Codes *codes)
+{
+  if (count < LANES || slope > 0) {
+    ROLLED for (index_t i = 0; i < count; i++) to[i] = edges[i] < 0 ? outside(codes) : value_of(cells[edges[i]], codes);
+    return;
+  }
+  const index_t first = edges[0];
+  const value same = first < 0 ? outside(codes) : value_of(cells[first], codes);
+  ROLLED for (index_t next = 0; next < count; next += LANES) {
+    const index_t at = MIN(next, count - LANES);
+    if (slope == 0)
+      VEC_AT(to + at) = same;
+    else
+      BY_VECTORS for (index_t i = 0; i < LANES; i++) to[at + i] = value_of(cells[first - at - i], codes);
+  }
+}
 
 /* With `is_inside` false, the whole plane is padding. */
 OUT_OF_LINE void stage_plane(GLOBAL_MEM value *plane, GLOBAL_MEM const source_cell *source, const bool is_inside,
@@ -35,7 +76,7 @@ OUT_OF_LINE void stage_plane(GLOBAL_MEM value *plane, GLOBAL_MEM const source_ce
 {
   const Codes codes = CODES(code_table);
   const value cval = outside(&codes);
-  const index_t before = parts->before, count = parts->count, after = parts->after;
+  const index_t before = parts->margins[0].count, count = parts->count;
   ROLLED for (index_t row = 0; row < tiling->rows; row++, plane += tiling->pitch) {
     if (!is_inside || reads[row] < 0) {
       BY_VECTORS for (index_t i = 0; i < tiling->pitch; i++) plane[i] = cval;
@@ -44,9 +85,9 @@ OUT_OF_LINE void stage_plane(GLOBAL_MEM value *plane, GLOBAL_MEM const source_ce
     GLOBAL_MEM const source_cell *cells = source + reads[row], *from = cells + parts->start;
     GLOBAL_MEM value *to = plane + before;
     ${copy_row("value_of")}
-    ROLLED for (index_t i = 0; i < before; i++) plane[i] = edges[i] < 0 ? cval : value_of(cells[edges[i]], &codes);
-    ROLLED for (index_t i = before; i < before + after; i++)
-      plane[count + i] = edges[i] < 0 ? cval : value_of(cells[edges[i]], &codes);
+    ROLLED for (const Margin *margin = parts->margins; margin < parts->margins + 2; margin++)
+      pad_row(plane + margin->at, cells, edges + (margin - parts->margins) * before, margin->count, margin->slope,
+          &codes);
   }
 }
 
