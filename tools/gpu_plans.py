@@ -24,8 +24,7 @@ from clconv.core.plan import Launch, Plan
 from clconv.families.conv.job import PASSES, ConvJob
 from clconv.families.elementwise import map as elementwise
 from clconv.families.elementwise.eye import EyeJob
-from clconv.families.filter.job import smooth_job
-from clconv.families.filter.planning import chained
+from clconv.families.filter.job import FilterJob
 from clconv.families.gemm.job import GemmJob
 from clconv.families.norm.layer_job import LayerNormJob
 from clconv.families.patches.job import PatchJob, columns_of, neibs_of
@@ -37,7 +36,8 @@ from clconv.families.resample.job import AxisTable, ResampleJob, resampled_shape
 from clconv.families.softmax.job import SoftmaxJob
 from clconv.graph.cases import MadeModel, gated_residual, u_net
 from clconv.graph.compiled import Compiled
-from clconv.ndimage import passes
+from clconv.ndimage.recipes import binary, grey, linear
+from clconv.ndimage.recipes.recipe import Output, Recipe, made
 from clconv.schedules.tiled.product import ProductParams
 from clconv.schedules.tiled.tensor_cores import TensorCores
 from clconv.tuning.choice import best_plans
@@ -144,9 +144,8 @@ def _other_operations(dtype: np.dtype, device: Device) -> Iterator[tuple[str, Jo
     for fold, axes in product(("sum", "max"), ((1,), (0, 1, 2, 3, 4))):
         reduction = ReduceJob(fold, _VOLUMES, pitches, axes, dtype, dtype, places=fold == "max")
         yield f"reduce {fold}", reduction, best_plans(reduction, device)
-    chain = chained(passes.gaussian(3, 2, 0, "reflect", 0, 4, None, None), 3, dtype, dtype)
-    smooth = smooth_job(chain, _VOLUMES[2:], chain.pads, dtype)
-    yield "smooth", smooth, best_plans(smooth, device)
+    for name, job in _filter_jobs(dtype):
+        yield f"filter {name}", job, best_plans(job, device)
     gemm = GemmJob((2048, 2047), (2047, 2048), False, False, dtype, False)
     yield "gemm", gemm, best_plans(gemm, device)
     eye = EyeJob(100, 100, 0, dtype)
@@ -156,6 +155,21 @@ def _other_operations(dtype: np.dtype, device: Device) -> Iterator[tuple[str, Jo
     yield "elementwise", quotient, best_plans(quotient, device)
     for name, job in _resamplings_and_lines(dtype):
         yield name, job, best_plans(job, device)
+
+
+def _filter_jobs(dtype: np.dtype) -> Iterator[tuple[str, Job]]:
+    shape, rest = _VOLUMES[2:], ("reflect", 0, 0, None)
+    for name, make, options in (
+        ("Gaussian", linear.gaussian, (2, 0, "reflect", 0, 4, None, None)),
+        ("box", linear.uniform, (51, *rest)),
+        ("minimum", grey.extreme, ("min", False, 3, None, None, *rest)),
+        ("structure", grey.extreme, ("min", False, None, None, np.ones((3, 3, 3)), *rest)),
+        ("median of 3", grey.ranked, (50, True, 3, None, None, *rest)),
+        ("median of 5", grey.ranked, (50, True, 5, None, None, *rest)),
+        ("propagation", binary.hurried, (binary.Morph(True, None, 0, 0, None),)),
+    ):
+        (steps,) = made(Recipe(3, {"input": dtype}, Output()), make, options).parts
+        yield name, FilterJob(steps, shape, tuple(map(range, shape)), (0, 1, 2))
 
 
 def _resamplings_and_lines(dtype: np.dtype) -> Iterator[tuple[str, Job]]:

@@ -2,11 +2,12 @@
 
 import argparse
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
-import clconv
+import clconv.ndimage
 from clconv import reference
 from clconv.arrays.context import GpuContext
 from clconv.cli.atoms import atoms_in_use, every_tensor_atom
@@ -31,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _computed(case: Case, context: GpuContext) -> Any:
     if not case.method_reference:
-        return getattr(clconv, case.function)(*case.arguments, **case.options, context=context)
+        return attrgetter(case.function)(clconv)(*case.arguments, **case.options, context=context)
     array, *others = case.arguments
     return getattr(context.array(array), case.function)(*others, **case.options).get()
 
@@ -47,7 +48,7 @@ def verdict(case: Case, context: GpuContext) -> tuple[bool, str]:
             got = _computed(case, context)
     except (GpuArrayException, MemoryError) as error:
         return False, f"FAILED: {error}"
-    meaning = case.method_reference or getattr(reference, case.function)
+    meaning = case.method_reference or case.own_reference or getattr(reference, case.function)
     return _compared(got, meaning(*case.arguments, **case.meaning), runs, context)
 
 
@@ -105,6 +106,6 @@ def run(args: argparse.Namespace) -> int:
     for function, note, judge in cases:
         passed, text = judge(context)
         failed += not passed
-        print(f"{function:20} {note:36} {text}", flush=True)
+        print(f"{function:26} {note:36} {text}", flush=True)
     print(f"{len(cases) - failed} passed, {failed} failed")
     return 1 if failed else 0

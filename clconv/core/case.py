@@ -17,6 +17,8 @@ class Case:
     options: Mapping[str, Any] = field(default_factory=dict)
     #: If set, `function` is a method of the first argument as a device array, and this its meaning.
     method_reference: Callable[..., Any] | None = None
+    #: The meaning of a function that ``clconv.reference`` does not have.
+    own_reference: Callable[..., Any] | None = None
 
     @property
     def meaning(self) -> dict[str, Any]:

@@ -34,7 +34,7 @@ class Blocks:
         stencils = [one for one, _, _ in whole.steps if isinstance(one, Stencil)]
         types = [step.dtype for step in whole.steps] + [one.working for one in stencils]
         self._itemsize = max(dtype.itemsize for dtype in types if dtype)
-        self._tables = sum(16 * one.footprint.size for each in stencils for one in each.passes)
+        self._tables = sum(16 * one.count for each in stencils for one in each.passes)
         self._images = _most_alive(whole)
 
     def piece(self, block: Block) -> tuple[FilterJob, dict[str, Region]]:
@@ -118,7 +118,9 @@ def _most_alive(job: FilterJob) -> int:
     for number, (operation, _, _) in enumerate(job.steps):
         if not isinstance(operation, Given) and number < len(job.steps) - 1:
             alive.add(number)
-        between = min(len(operation.passes), 3) if isinstance(operation, Stencil) else 0
+        between = 0
+        if isinstance(operation, Stencil):
+            between = min(len(operation.passes), 3) + len(operation.others)
         most = max(most, len(alive) + between)
         alive = {one for one in alive if last_use[one] > number}
     return len(job.inputs) + 1 + most

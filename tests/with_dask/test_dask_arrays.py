@@ -30,6 +30,29 @@ def assert_lazy_equal(got, want, tolerance=0):
     np.testing.assert_allclose(got.rechunk(3).compute(scheduler="sync"), want, 0, tolerance)
 
 
+@pytest.mark.parametrize("chunks", CHUNKINGS[1:3])
+def test_binary_morphology(chunks):
+    image, mask = integers((17, 13)) > -2, integers((13, 17)).T > -2
+    whole = da.from_array(image, chunks)
+    for name in ("binary_erosion", "binary_dilation", "binary_opening", "binary_closing"):
+        options = {"structure": [[1, 1], [0, 1]], "iterations": 2, "border_value": 1}
+        got = getattr(lazy, name)(whole, mask=da.from_array(mask, 5), **options)
+        assert_lazy_equal(got, getattr(ndimage, name)(image, mask=mask, **options))
+    assert_lazy_equal(lazy.binary_hit_or_miss(whole), ndimage.binary_hit_or_miss(image))
+    with pytest.raises(ValueError, match="iterations must be at least 1"):
+        lazy.binary_dilation(whole, iterations=0)
+
+
+def test_complex_weights_and_modes_that_differ_between_terms():
+    image, weights = integers((17, 13)), integers((3, 2)) + 1j * integers((2, 3)).T
+    whole, options = da.from_array(image, 6), {"mode": ["wrap", "mirror"]}
+    got, want = lazy.correlate(whole, weights), ndimage.correlate(image, weights)
+    weights[...] = 0
+    assert_lazy_equal(got, want, 1e-5)
+    got = lazy.gaussian_laplace(whole, 0.5, **options)
+    assert_lazy_equal(got, ndimage.gaussian_laplace(image, 0.5, **options), 1e-5)
+
+
 @pytest.mark.parametrize("chunks", CHUNKINGS)
 @pytest.mark.parametrize("mode", ["reflect", "constant", "nearest", "mirror", "wrap"])
 def test_filters(chunks, mode):
@@ -41,6 +64,14 @@ def test_filters(chunks, mode):
         ("convolve1d", (integers(6),), {"origin": -3}),
         ("gaussian_filter", ((1, 0.5),), {"order": (1, 0)}),
         ("uniform_filter", (6,), {"axes": 0}),
+        ("gaussian_filter1d", (0.7, 0), {}),
+        ("uniform_filter1d", (3,), {}),
+        *((name, (), {}) for name in ("sobel", "prewitt", "laplace")),
+        ("gaussian_laplace", (0.5,), {"truncate": 3}),
+        ("gaussian_gradient_magnitude", (0.5,), {}),
+        *((name, (3,), {}) for name in lazy.__all__ if name.startswith(("m", "grey", "wh", "bl"))),
+        ("rank_filter", (2, (2, 3)), {}),
+        ("percentile_filter", (30,), {"footprint": np.eye(3)}),
     ):
         options = {**options, "mode": mode, "cval": 2}
         got = getattr(lazy, name)(da.from_array(image, chunks), *arguments, **options)

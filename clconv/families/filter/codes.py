@@ -24,7 +24,7 @@ def value_type(stencil: Stencil, source: DType) -> DType:
         return stencil.working
     key = signed(source.itemsize)
     # The search for a rank counts cells in the keys' own type.
-    while stencil.kind == "rank" and stencil.passes[0].footprint.sum() > np.iinfo(key).max:
+    while stencil.kind == "rank" and stencil.passes[0].count > np.iinfo(key).max:
         key = signed(2 * key.itemsize)
     return key
 

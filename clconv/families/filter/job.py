@@ -64,7 +64,8 @@ class Halo(NamedTuple):
 
 
 def halo_of(steps: Steps, axis: int) -> Halo:
-    depths, modes = [], set()
+    depths: list[int] = []
+    modes = set()
     for operation, sources, _ in steps:
         own = 0
         if isinstance(operation, Stencil) and (reach := operation.reach(axis)).taps > 1:

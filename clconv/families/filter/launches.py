@@ -111,14 +111,14 @@ class Part:
         coordinates = max(2 * (axis.size + axis.taps) for axis in self.image.axes)
         return needs_wide(self.source.span, self.target.span, coordinates)
 
-    def taps(self) -> list[Taps]:
+    def taps(self, term: int = 0) -> list[Taps]:
         def moved(one: Pass, array: NDArray[Any]) -> NDArray[Any]:
             kept = [number for number in self._numbers if number is not None]
             lengths = [1 if number is None else one.taps[number] for number in self._numbers]
             return np.moveaxis(array, kept, range(len(kept))).reshape(lengths)
 
         found = []
-        for one in self.stencil.passes:
+        for one in self.stencil.terms[term].passes:
             footprint = moved(one, one.footprint)
             weights = moved(one, one.weights)[footprint]
             found.append(Taps(footprint, weights, one.smooths, one.is_line))

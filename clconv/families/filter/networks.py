@@ -1,4 +1,4 @@
-"""Sorting networks, cut down to what one rank needs."""
+"""How a rank is found: by a sorting network cut down to it, or by halving the range of keys."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -10,6 +10,8 @@ from clconv.families.filter.launches import Part
 _MOST_TAPS = 40
 #: A network is built for one count of taps and one rank, which a small image does not repay.
 _LEAST_RESULTS = 2**15
+#: How often halving reads a window, at most, on usual data.
+_MOST_ROUNDS = 18
 
 
 class Exchange(NamedTuple):
@@ -25,8 +27,16 @@ def network_for(part: Part) -> tuple[int, int] | None:
     """The count of taps and the rank, if a network should serve."""
     if part.fold != "rank" or part.results < _LEAST_RESULTS:
         return None
-    taps = int(part.stencil.passes[0].footprint.sum())
+    taps = part.stencil.passes[0].count
     return (taps, part.stencil.rank) if taps <= _MOST_TAPS else None
+
+
+def steps_of(part: Part, taps: int) -> int:
+    """The comparisons or multiply-adds that one result takes from so many taps."""
+    if network := network_for(part):
+        return len(exchanges(*network))
+    rounds = min(8 * part.source.pointer.dtype.itemsize + 2, _MOST_ROUNDS)
+    return taps * rounds if part.fold == "rank" else taps
 
 
 @cache

@@ -1,5 +1,6 @@
 """The launches of a stencil: which passes share one, and on which kernel."""
 
+from collections.abc import Callable
 from functools import lru_cache
 from math import prod
 from typing import NamedTuple, Protocol
@@ -7,6 +8,8 @@ from typing import NamedTuple, Protocol
 from clconv.core.builder import PlanBuilder
 from clconv.core.device import Device
 from clconv.core.plan import Plan, Pointer
+from clconv.families.filter.cells import cells_launch
+from clconv.families.filter.job import Cells
 from clconv.families.filter.launches import Part
 from clconv.families.filter.plain import CellKernel, ScanKernel
 from clconv.families.filter.stencil import Stencil
@@ -19,22 +22,68 @@ _SMALL_WINDOW = 20**3
 
 
 class Kernel(Protocol):
-    seconds: float
+    @property
+    def part(self) -> Part: ...
+
+    @property
+    def seconds(self) -> float: ...
 
     def plan(self) -> Plan: ...
 
 
 class _Way(NamedTuple):
-    seconds: float
-    launches: tuple[tuple[Part, Kernel], ...] = ()
+    """Launches, one after another."""
+
+    seconds: float = 0.0
+    kernels: tuple[Kernel, ...] = ()
+
+    def after(self, kernel: Kernel) -> "_Way":
+        return _Way(kernel.seconds + self.seconds, (kernel, *self.kernels))
+
+    def plan(self, device: Device) -> Plan:
+        builder = PlanBuilder("filter", device)
+        for kernel in self.kernels:
+            if kernel is not self.kernels[-1]:
+                builder.scratch(kernel.part.target.pointer.buffer, kernel.part.target.operand)
+            builder.call(kernel.plan())
+        return builder.build()
+
+
+def _staging(device: Device) -> Callable[[Part, Device], Kernel]:
+    return VectorKernel if device.schedule == "vector" else TiledKernel
+
+
+def _is_small(stencil: Stencil, device: Device) -> bool:
+    window = prod(prod(one.taps) for one in stencil.passes)
+    return device.schedule == "vector" and window <= _SMALL_WINDOW
 
 
 @lru_cache(maxsize=256)
 def stencil_plan(stencil: Stencil, source: View, target: View, device: Device, plain: bool) -> Plan:
-    """Passes that share a launch spare a trip through memory, but pay for each other's halos.
+    """With `plain`, each pass has a launch of its own, on a kernel that stages nothing."""
+    if not stencil.others and (plain or not _is_small(stencil, device)):
+        return _quickest(stencil, source, target, device, plain).plan(device)
+    whole = None if plain else _staging(device)(Part(stencil, source, target), device)
+    if whole and _is_small(stencil, device):
+        return whole.plan()
 
-    With `plain`, each has a launch of its own on a kernel that stages nothing.
-    """
+    assert stencil.working
+    names = [f"term {number}" for number in range(len(stencil.terms))]
+    views = [View.dense(Pointer(name, stencil.working), target.region) for name in names]
+    ways = [_quickest(one, source, view, device, plain) for one, view in zip(stencil.terms, views)]
+    if whole and whole.seconds <= sum(way.seconds for way in ways):
+        return whole.plan()
+    builder = PlanBuilder("filter", device)
+    for name, view, way in zip(names, views, ways):
+        builder.scratch(name, view.operand)
+        builder.call(way.plan(device))
+    total = Cells(" + ".join("abc"[: len(views)]), stencil.working)
+    builder.launch(cells_launch(total, views, target, device))
+    return builder.build()
+
+
+def _quickest(stencil: Stencil, source: View, target: View, device: Device, plain: bool) -> _Way:
+    """Passes that share a launch spare a trip through memory, but pay for each other's halos."""
     count, between = len(stencil.passes), stencil.working or source.pointer.dtype
     views = [source]
     for number, one in enumerate(stencil.passes[:-1], 1):
@@ -43,33 +92,17 @@ def stencil_plan(stencil: Stencil, source: View, target: View, device: Device, p
         views.append(View.dense(Pointer(f"after {number}", between), region))
     views.append(target)
 
-    def kernels(first: int, stop: int) -> list[tuple[Part, Kernel]]:
-        kinds: list[type] = []
-        is_cpu = device.schedule == "vector"
-        if not plain:
-            kinds.append(VectorKernel if is_cpu else TiledKernel)
+    def kernels(first: int, stop: int) -> list[Kernel]:
+        kinds = [] if plain else [_staging(device)]
         if stop == first + 1:
-            is_line = stencil.passes[first].is_line and stencil.kind != "rank"
-            kinds += [ScanKernel] * is_line + [CellKernel] * (plain or not is_cpu)
-        parts = [Part(stencil.only(first, stop), views[first], views[stop]) for _ in kinds]
-        return [(part, kind(part, device)) for part, kind in zip(parts, kinds)]
+            kinds += [ScanKernel] * (stencil.passes[first].is_line and stencil.kind != "rank")
+            kinds += [CellKernel] * (plain or device.schedule == "tiled")
+        part = stencil.only(first, stop), views[first], views[stop]
+        return [kind(Part(*part), device) for kind in kinds]
 
     # The quickest way to run the passes from each one on.
-    ways = {count: _Way(0.0)}
-    window = prod(prod(one.taps) for one in stencil.passes)
-    is_whole = device.schedule == "vector" and not plain and window <= _SMALL_WINDOW
-    for first in [0] if is_whole else reversed(range(count)):
-        ways[first] = min(
-            (
-                _Way(kernel.seconds + ways[stop].seconds, ((part, kernel), *ways[stop].launches))
-                for stop in ways
-                for part, kernel in kernels(first, stop)
-            ),
-            key=lambda way: way.seconds,
-        )
-    builder = PlanBuilder("filter", device)
-    for part, kernel in ways[0].launches:
-        if part.target is not target:
-            builder.scratch(part.target.pointer.buffer, part.target.operand)
-        builder.call(kernel.plan())
-    return builder.build()
+    ways = {count: _Way()}
+    for first in reversed(range(count)):
+        found = [rest.after(one) for stop, rest in ways.items() for one in kernels(first, stop)]
+        ways[first] = min(found, key=lambda way: way.seconds)
+    return ways[0]

@@ -9,7 +9,7 @@ Plane 0 is the staged one, and fold n makes plane n + 1. A cell of a plane stand
 that starts at its place.
 """
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
@@ -114,6 +114,26 @@ class _Folds:
         places = np.argwhere(taps.footprint)
         self.made.append(Fold(np.full(len(places), plane), places, taps.weights, taps.smooths))
 
+    def summed(self, terms: Sequence[Sequence[Taps]], known: dict[Hashable, int]) -> int:
+        """The plane of the sum of the terms. Those that end in the same pass share it."""
+
+        def name(passes: Sequence[Taps]) -> Hashable:
+            return tuple((one.footprint.tobytes(), one.weights.tobytes()) for one in passes)
+
+        if (key := tuple(map(name, terms))) not in known:
+            parts = []
+            for last in dict.fromkeys(name(term[-1:]) for term in terms):
+                alike = [term for term in terms if name(term[-1:]) == last]
+                *earlier, taps = alike[0]
+                plane = self.summed([term[:-1] for term in alike], known) if earlier else 0
+                places = np.argwhere(taps.footprint)
+                weights = taps.weights * (1 if earlier else len(alike))
+                parts.append((np.full(len(places), plane), places, weights))
+            planes, places, weights = map(np.concatenate, zip(*parts))
+            self.made.append(Fold(planes, places, weights, False))
+            known[key] = len(self.made)
+        return known[key]
+
 
 def _runs(section: NDArray[np.bool_]) -> list[tuple[Shape, int]]:
     """Where each run along the last axis starts, and its length."""
@@ -130,8 +150,14 @@ def _runs(section: NDArray[np.bool_]) -> list[tuple[Shape, int]]:
 def folds_of(part: Part, scanning: Scanning | None = None) -> list[list[Fold]]:
     """The ways to run the part's passes. Only the last fold of each crosses planes."""
     # Passes on the middle axes go first, since they leave fewer rows to the others.
-    passes = sorted(part.taps(), key=lambda one: (len(one.footprint) > 1, one.footprint.shape[-1]))
+    passes, *others = (
+        sorted(part.taps(term), key=lambda one: (len(one.footprint) > 1, one.footprint.shape[-1]))
+        for term in range(len(part.stencil.terms))
+    )
     folds = _Folds(part, scanning)
+    if others:
+        folds.summed([passes, *others], {})
+        return [folds.made]
     for taps in passes:
         if taps.is_line and part.fold != "rank":
             folds.line(len(folds.made), int(np.argmax(taps.footprint.shape)), taps.footprint.size)

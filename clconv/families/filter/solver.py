@@ -1,7 +1,6 @@
 """The plan of a filter: the launches of each step, on the region that later steps need."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator
 from functools import partial
 from math import inf, prod
 
@@ -11,7 +10,7 @@ from clconv.core.elements import element
 from clconv.core.job import Operand
 from clconv.core.options import ceil_div
 from clconv.core.plan import Argument, Candidate, Launch, Plan, Pointer, needs_wide
-from clconv.families.elementwise import map as elementwise
+from clconv.families.filter.cells import cells_launch
 from clconv.families.filter.job import Cells, FilterJob, Given, Spread, region_read
 from clconv.families.filter.passes import stencil_plan
 from clconv.families.filter.stencil import Stencil
@@ -39,7 +38,7 @@ def _plan(label: str, job: FilterJob, device: Device, plain: bool) -> Plan:
         if view.pitches == View.dense(view.pointer, view.region).pitches:
             return view
         copy = scratch(name, view)
-        builder.launch(_cells(Cells("a", view.pointer.dtype), [view], copy, device))
+        builder.launch(cells_launch(Cells("a", view.pointer.dtype), [view], copy, device))
         return copy
 
     for number, (step, region) in enumerate(zip(job.steps, job.regions)):
@@ -57,7 +56,7 @@ def _plan(label: str, job: FilterJob, device: Device, plain: bool) -> Plan:
         if isinstance(operation, Stencil):
             _call_stencil(builder, operation, sources[0], target, device, plain)
         elif isinstance(operation, Cells):
-            builder.launch(_cells(operation, sources, target, device))
+            builder.launch(cells_launch(operation, sources, target, device))
         elif isinstance(operation, Spread):
             image, mask = (dense(f"{name}, source {i}", view) for i, view in enumerate(sources))
             builder.launch(_spread(operation, image, mask, target, device))
@@ -72,22 +71,6 @@ def _call_stencil(
     named = [one._replace(pointer=one.pointer._replace(buffer=name)) for name, one in views.items()]
     plan = stencil_plan(stencil, *named, device, plain)
     builder.call(plan, {name: view.pointer.buffer for name, view in views.items()})
-
-
-def _cells(cells: Cells, sources: Sequence[View], target: View, device: Device) -> Launch:
-    read = tuple(
-        elementwise.Strided(cells.computed if cells.raw else one.pointer.dtype, one.pitches)
-        for one in sources
-    )
-    written = elementwise.Strided(target.pointer.dtype, target.pitches)
-    job = elementwise.MapJob(cells.formula, cells.computed, target.shape, written, read)
-    (launch,) = next(elementwise.candidates(job, device)).plan().body
-    arguments = dict(launch.arguments)
-    for name, view in zip(("target", *elementwise.SOURCE_NAMES), (target, *sources)):
-        own = arguments[f"{name}_cells"]
-        assert isinstance(own, Pointer)
-        arguments[f"{name}_cells"] = view.pointer._replace(dtype=own.dtype, writes=own.writes)
-    return replace(launch, arguments=arguments)
 
 
 def _spread(spread: Spread, image: View, mask: View, target: View, device: Device) -> Launch:

@@ -58,6 +58,11 @@ class Pass:
         return tuple(one.taps for one in self.reach)
 
     @property
+    def count(self) -> int:
+        """Of the taps within the footprint."""
+        return prod(self.taps) - self.footprint_bytes.count(0)
+
+    @property
     def axes(self) -> list[int]:
         """Those that it filters."""
         return [axis for axis, taps in enumerate(self.taps) if taps > 1]
@@ -105,13 +110,23 @@ class Stencil:
     rank: int = 0
     #: Whether a NaN counts as the least value, and not as the greatest.
     nan_is_least: bool = False
+    #: For "sum": the passes of up to two further stencils, whose results are added. Each reaches
+    #: as far as its counterpart in `passes`, and none smooths.
+    others: tuple[tuple[Pass, ...], ...] = ()
+
+    @property
+    def terms(self) -> list["Stencil"]:
+        return [replace(self, passes=one, others=()) for one in (self.passes, *self.others)]
 
     def reach(self, axis: int) -> Reach:
         return max((one.reach[axis] for one in self.passes), key=lambda reach: reach.taps)
 
     def transposed(self, order: Shape) -> "Stencil":
-        passes = sorted((one.transposed(order) for one in self.passes), key=lambda one: one.axes)
-        return replace(self, passes=tuple(passes))
+        passes, *others = (
+            tuple(sorted((one.transposed(order) for one in term), key=lambda one: one.axes))
+            for term in (self.passes, *self.others)
+        )
+        return replace(self, passes=passes, others=tuple(others))
 
     def only(self, first: int, stop: int) -> "Stencil":
         """Those passes, for what the earlier ones leave."""

@@ -7,10 +7,10 @@ import numpy as np
 
 from clconv.core.device import Device
 from clconv.core.layout import dense_pitches
-from clconv.core.options import Shape, ceil_div
+from clconv.core.options import Shape, ceil_div, round_up
 from clconv.core.plan import Launch, Plan
 from clconv.families.filter.launches import Part, TileAxis, index_tables, one_launch
-from clconv.families.filter.networks import network_for
+from clconv.families.filter.networks import network_for, steps_of
 from clconv.families.filter.plain import gpu_seconds
 from clconv.families.filter.planes import Fold, Layout, folds_of, halos_of
 from clconv.schedules.vector import search
@@ -51,7 +51,7 @@ class TiledFold(NamedTuple):
 
 class TiledKernel:
     def __init__(self, part: Part, device: Device) -> None:
-        self._part, self._device, self._items = part, device, min(_ITEMS, device.max_items)
+        self.part, self._device, self._items = part, device, min(_ITEMS, device.max_items)
         real = [axis.size > 1 or axis.taps > 1 for axis in part.image.axes]
         # An image of two axes is one plane: marching would give each row barriers of its own.
         part.reorder((*sorted(range(len(real) - 1), key=real.__getitem__), len(real) - 1))
@@ -63,10 +63,13 @@ class TiledKernel:
 
     def _best_tile(self, folds: list[Fold]) -> tuple[float, Shape, list[Fold]]:
         first, *middle, row = self._axes
-        halos, starts = halos_of(folds), (4 * first.taps, *[8] * len(middle), 32)
+        halos, starts = halos_of(folds), [4 * first.taps, *[8] * len(middle), 32]
+        if first.taps == 1:
+            # Without a ring there is room for a plane that dwarfs its halo.
+            starts[-2:] = (min(max(16, 2 * axis.taps), 64) for axis in (middle[-1], row))
         ladders = [search.Ladder.cutting(axis.out, 1, n) for axis, n in zip(self._axes, starts)]
         if prod(axis.out for axis in middle) == 1:
-            ladders[-1] = search.Ladder.cutting(row.out, 1, 512 / self._part.image.inner)
+            ladders[-1] = search.Ladder.cutting(row.out, 1, 512 / self.part.image.inner)
         tile = search.descend(lambda tile: self._seconds(folds, halos, tile), ladders)
         fits = self._fullness(*self._shape(folds, halos, tile)) <= 1
         return self._seconds(folds, halos, tile) if fits else inf, tile, folds
@@ -75,7 +78,7 @@ class TiledKernel:
         self, folds: list[Fold], halos: list[Shape], tile: Shape
     ) -> tuple[Shape, list[int], Layout]:
         """A plane's pitches, the cells of each plane, and where they lie."""
-        inner = self._part.image.inner
+        inner = self.part.image.inner
         staged = [length + axis.taps - 1 for length, axis in zip(tile[1:], self._axes[1:])]
         pitches = dense_pitches((*staged, inner))[:-1]
         sizes = [prod(staged) * inner] + [
@@ -94,15 +97,16 @@ class TiledKernel:
         planes, step = tile[0] + self._axes[0].taps - 1, self._items * CELLS
         taps = (planes * sizes[0] + tile[0] * sizes[-1]) * _COPY_TAPS
         for fold, cells in zip(folds, sizes[1:]):
-            own = ceil_div(cells, step) * step * len(fold.planes) + self._items * _BARRIER_TAPS
+            own = round_up(cells, step) * steps_of(self.part, len(fold.planes))
+            own += self._items * _BARRIER_TAPS
             taps += own * (tile[0] if fold is folds[-1] else planes)
         groups = prod(ceil_div(axis.out, length) for axis, length in zip(self._axes, tile))
-        seconds = gpu_seconds(self._part, groups * self._items, groups * taps, self._device)
+        seconds = gpu_seconds(self.part, groups * self._items, groups * taps, self._device)
         # The search must find its way back from a tile that is too large.
         return seconds * max(self._fullness(pitches, sizes, layout), 1) ** 4
 
     def plan(self) -> Plan:
-        part, folds, tile = self._part, self._folds, self._tile
+        part, folds, tile = self.part, self._folds, self._tile
         pitches, sizes, layout = self._shape(folds, halos_of(folds), tile)
         firsts = np.cumsum([0, *(len(fold.planes) for fold in folds)]).tolist()
         rows = [

@@ -13,7 +13,7 @@ from clconv.core.layout import dense_pitches
 from clconv.core.options import Shape, ceil_div, round_up
 from clconv.core.plan import Plan
 from clconv.families.filter.launches import Part, TileAxis
-from clconv.families.filter.networks import exchanges, network_for
+from clconv.families.filter.networks import network_for, steps_of
 from clconv.families.filter.planes import Layout, Scanning, folds_of, halos_of
 from clconv.families.filter.register_tiles import COLUMNS, LINES, Cover, FoldRow, Lines, best_lines
 from clconv.schedules.vector import costs, rates, search
@@ -60,7 +60,7 @@ class _Shape(NamedTuple):
 
 class VectorKernel:
     def __init__(self, part: Part, device: Device) -> None:
-        self._part, self._device, self._network = part, device, network_for(part)
+        self.part, self._device, self._network = part, device, network_for(part)
         self._lanes = device.vector_bytes // part.value.itemsize
         self._width = self._lanes * (1 if self._network else COLUMNS)
         part.reorder(_march_order(part))
@@ -83,7 +83,7 @@ class VectorKernel:
         self.seconds = self._estimate(self._tile).seconds(device)
 
     def _shape(self, tile: Shape) -> _Shape:
-        inner, itemsize = self._part.image.inner, self._part.value.itemsize
+        inner, itemsize = self.part.image.inner, self.part.value.itemsize
         *outer, row = (length + axis.taps - 1 for length, axis in zip(tile[1:], self._axes[1:]))
         pitch = row * inner if 2 * row * inner < self._lanes else round_up(row * inner, self._lanes)
         if any(one.fold.scans and one.along for one in self._lines):
@@ -103,17 +103,15 @@ class VectorKernel:
     def _vector_cycles(self, lines: Lines) -> float:
         """For one vector of a fold's results."""
         taps = len(lines.order)
-        if self._network:
-            return len(exchanges(*self._network)) * rates.FILTER_EXCHANGE_CYCLES
-        if self._part.fold == "rank":
-            return taps * min(8 * self._part.source.pointer.dtype.itemsize + 2, rates.FILTER_ROUNDS)
+        if self.part.fold == "rank":
+            return steps_of(self.part, taps) * rates.FILTER_COMPARISON_CYCLES
         if lines.fold.scans:
             return rates.FILTER_SCAN_CYCLES
         loads = lines.loads / lines.height * rates.UNALIGNED_LOADS / rates.LOADS_PER_CYCLE
         return max(taps / rates.PRODUCTS_PER_CYCLE, loads) + rates.FILTER_RESULT_CYCLES
 
     def _estimate(self, tile: Shape) -> Estimate:
-        part, device, shape = self._part, self._device, self._shape(tile)
+        part, device, shape = self.part, self._device, self._shape(tile)
         itemsize, inner, layout = part.value.itemsize, part.image.inner, shape.layout
         nbytes, planes = layout.end * itemsize, tile[0] + self._axes[0].taps - 1
 
@@ -137,7 +135,7 @@ class VectorKernel:
         return Estimate(tasks, cycles, nbytes)
 
     def plan(self) -> Plan:
-        part, tile, shape = self._part, self._tile, self._shape(self._tile)
+        part, tile, shape = self.part, self._tile, self._shape(self._tile)
         layout, edges = shape.layout, (self._axes[-1].taps - 1) * part.image.inner
         rows, read = [], 0
         offsets: list[NDArray[np.int64]] = []
@@ -148,17 +146,17 @@ class VectorKernel:
             read = max(
                 read, int(offsets[-1].max(initial=layout.end)) + cover.end(self._lanes, self._width)
             )
-            rows.append(
-                FoldRow(
-                    layout.starts[number + 1],
-                    *cover._replace(line_step=cover.line_step or shape.result_step),
-                    sum(one.loads for one in before), lines.loads,
-                    sum(len(one.lengths) for one in before), len(lines.lengths),
-                    *(int((lines.lengths == taps).sum()) for taps in (1, 2)),
-                    sum(len(one.order) for one in before), fold.scans * lines.height,
-                    *lines.flatness(part.value),
-                )
+            centre, slack = lines.flatness(part.value)
+            row = FoldRow(
+                to=layout.starts[number + 1],
+                **cover._replace(line_step=cover.line_step or shape.result_step)._asdict(),
+                first_offset=sum(one.loads for one in before), offsets=lines.loads,
+                first_run=sum(len(one.lengths) for one in before), runs=len(lines.lengths),
+                lone_taps=int((lines.lengths == 1).sum()), pairs=int((lines.lengths == 2).sum()),
+                first_weight=sum(len(one.order) for one in before),
+                scanned=fold.scans * lines.height, centre=centre, slack=slack,
             )  # fmt: skip
+            rows.append(row)
         # Whole register tiles may read past their planes, and so past the ring.
         room = round_up(read + SIDE * shape.rows, costs.LINE_BYTES)
         listed = 2 * shape.rows + edges + max(lines.loads for lines in self._lines)

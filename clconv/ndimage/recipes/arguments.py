@@ -69,12 +69,16 @@ def expanded(array: NDArray[Any], axes: Shape, ndim: int) -> NDArray[Any]:
     return np.expand_dims(array, [axis for axis in range(ndim) if axis not in axes])
 
 
+def on_all_axes(name: str, value: Any, axes: Shape, ndim: int) -> list[Any]:
+    """Zero on the others. As in SciPy, the order of `axes` counts only if some are left out."""
+    given = dict(zip(axes if len(axes) < ndim else range(ndim), each(name, value, axes)))
+    return [given.get(axis, 0) for axis in range(ndim)]
+
+
 def window_reach(taps: Shape, origin: Any, axes: Shape, mode: Any) -> list[Reach]:
     """Of a window that has all the image's axes."""
-    # As in SciPy, the order of `axes` counts only for the origins, and only if some are left out.
-    order = axes if len(axes) < len(taps) else range(len(taps))
-    origins, own = dict(zip(order, each("origin", origin, axes))), padding(mode)
-    return [_reach(n, origins.get(axis, 0), own) for axis, n in enumerate(taps)]
+    origins, own = on_all_axes("origin", origin, axes, len(taps)), padding(mode)
+    return [_reach(n, shift, own) for n, shift in zip(taps, origins)]
 
 
 def line_reach(ndim: int, axis: int, taps: int, origin: Any, mode: Any) -> list[Reach]:

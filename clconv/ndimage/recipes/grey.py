@@ -221,8 +221,7 @@ def ranked(recipe: Recipe, rank: Any, is_percentile: bool, *given: Any) -> Value
 
     is_extreme, kind = place in (0, count - 1), _EXTREMES[place > 0]
     if is_extreme and footprint.all():
-        order = axes if len(axes) < recipe.ndim else tuple(range(recipe.ndim))
-        origins = dict(zip(order, args.each("origin", options.origin, axes)))
+        origins = args.on_all_axes("origin", options.origin, axes, recipe.ndim)
         lengths, shifts = [footprint.shape[n] for n in axes], [origins[n] for n in axes]
         passes = lines_of_box(recipe, lengths, options.mode, shifts, axes)
         return _by_lines(recipe, kind, image, passes, cval, result, nan_wins=False)

@@ -1,7 +1,6 @@
 """Correlations, and the filters that are made of them."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ from numpy.polynomial.hermite_e import hermeval
 
 from clconv.core.elements import FLOAT32, DType, Floats, element, is_float
 from clconv.core.interchange import as_numpy
-from clconv.core.options import Shape, integer
+from clconv.core.options import integer
 from clconv.families.filter.stencil import Pass, Reach
 from clconv.ndimage.recipes import arguments as args
 from clconv.ndimage.recipes.precision import Bounds
@@ -189,7 +188,8 @@ def _term_type(recipe: Recipe) -> DType:
 
 def _total(recipe: Recipe, terms: Sequence[Value], term: str = "{0}", last: str = "{}") -> Value:
     """`last` of the sum of `term` of each, where both are C with a place for a value."""
-    dtype, names = terms[0].dtype, []
+    dtype = terms[0].dtype
+    names: list[str] = []
     held: list[Value] = []
     for value in terms:
         if len(held) == 3:
@@ -203,7 +203,7 @@ def _total(recipe: Recipe, terms: Sequence[Value], term: str = "{0}", last: str 
 def _summed(recipe: Recipe, terms: Sequence[Sequence[Pass]], cval: Any) -> list[Value]:
     result = recipe.result_type(len(recipe.parts) > 1)
     parts = zip(*(_applied(recipe, passes, cval, _term_type(recipe)) for passes in terms or [[]]))
-    return [recipe.cast(_total(recipe, part), result) for part in parts]
+    return [recipe.cast(recipe.joined(part) or _total(recipe, part), result) for part in parts]
 
 
 def laplace(recipe: Recipe, mode: Any, cval: Any, axes: Any) -> list[Value]:
@@ -231,9 +231,9 @@ def _derivatives(
     if unknown := options.keys() - {"truncate", "radius"}:
         raise TypeError(f"the only further keywords are truncate and radius, got {min(unknown)}")
     orders = order * np.eye(recipe.ndim, dtype=int)
-    gaussians = partial(_gaussian_passes, recipe, sigma, **options)
     return [
-        gaussians(orders[n], own["mode"]) for n, own in args.by_axis(recipe.ndim, axes, mode=mode)
+        _gaussian_passes(recipe, sigma, orders[axis], own["mode"], **options)
+        for axis, own in args.by_axis(recipe.ndim, axes, mode=mode)
     ]
 
 
@@ -241,9 +241,7 @@ def gaussian_laplace(
     recipe: Recipe, sigma: Any, mode: Any, cval: Any, axes: Any, *more: tuple[str, Any]
 ) -> list[Value]:
     filtered = args.filtered_axes(axes, recipe.ndim)
-    order: Shape = filtered if len(filtered) < recipe.ndim else tuple(range(recipe.ndim))
-    sigmas = dict(zip(order, args.each("sigma", sigma, filtered)))
-    every = [sigmas.get(axis, 0) for axis in range(recipe.ndim)]
+    every = args.on_all_axes("sigma", sigma, filtered, recipe.ndim)
     return _summed(recipe, _derivatives(recipe, every, 2, mode, axes, dict(more)), cval)
 
 

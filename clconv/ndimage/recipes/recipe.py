@@ -1,6 +1,7 @@
 """Collecting a filter's steps, and the type of its result."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from math import isnan, nan
 from typing import Any, NamedTuple, TypeAlias
 
@@ -131,6 +132,23 @@ class Recipe:
         if stencil.working:
             self._check_types(stencil.working, image.dtype, dtype)
         return self._add(stencil, [image], dtype, bounds)
+
+    def joined(self, terms: Sequence[Value]) -> Value | None:
+        """The sum of floating stencils as one, if they differ in nothing but their weights."""
+        steps = [self._steps[one.number] for one in terms]
+        sums = [one for one, _, _ in steps if isinstance(one, Stencil)]
+        forms = {
+            (replace(one, passes=()), step.sources, tuple(line.reach for line in one.passes))
+            for one, step in zip(sums, steps)
+        }
+        if not (2 <= len(sums) == len(terms) <= 3 and len(forms) == 1 and is_float(terms[0].dtype)):
+            return None
+        first, *others = (
+            tuple(replace(line, smooths=False) for line in one.passes) for one in sums
+        )
+        whole = replace(sums[0], passes=first, others=tuple(others))
+        self._steps.append(steps[0]._replace(operation=whole))
+        return terms[0]._replace(number=len(self._steps) - 1)
 
     def spread(self, spread: Spread, image: Value, mask: Value) -> Value:
         return self._add(spread, [image, mask], BOOL)

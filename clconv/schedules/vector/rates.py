@@ -161,11 +161,9 @@ FILTER_COPY_CYCLES = 1.5
 #: A fold of a plane: once, and for each vector of results besides its taps.
 FILTER_FOLD_CYCLES = 60.0
 FILTER_RESULT_CYCLES = 1.5
-#: For each vector of results: a scan, and one exchange of a sorting network.
+#: For each vector of results: a scan, and one comparison in the search for a rank.
 FILTER_SCAN_CYCLES = 6.0
-FILTER_EXCHANGE_CYCLES = 0.8
-#: How often the search for a rank reads a window, at most, on usual data.
-FILTER_ROUNDS = 18.0
+FILTER_COMPARISON_CYCLES = 0.9
 #: The part of the wait for planes that have left the cache that arithmetic does not hide.
 FILTER_WAIT_SHARE = 0.5
 #: Staging and writing wait for memory with nothing else to do, so longer than other kernels do.

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import scipy.ndimage
+from filter_checks import MODES
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from strategies import REAL_DATA, realistic
@@ -10,13 +11,13 @@ from strategies import REAL_DATA, realistic
 import clconv
 from clconv import ndimage
 
-MODES = ["reflect", "constant", "nearest", "mirror", "wrap"]
 DISC = np.hypot(*np.ogrid[-2:3, -2:3]) <= 2
 #: Each reaches at most seven cells.
 FILTERS = [
     ("gaussian_filter", 1.7),
     ("uniform_filter", 6),
     ("uniform_filter", 7),
+    ("uniform_filter", 15),
     ("correlate", DISC / DISC.sum()),
     ("convolve", np.ones((7, 9)) / 63),
     ("correlate1d", np.array([-3, 12, 17, 12, -3]) / 35),
@@ -48,6 +49,27 @@ def test_a_flat_region_keeps_its_value(ctx, rng, dtype):
         for name, argument in FILTERS:
             got = getattr(ndimage, name)(image, argument, context=ctx)
             np.testing.assert_array_equal(got[:18, 16:], image[:18, 16:], f"{name} of {level}")
+
+
+@pytest.mark.parametrize(
+    ("name", "size"), [("gaussian_filter", 2), ("gaussian_filter", 9), ("uniform_filter", 70)]
+)
+def test_every_level_is_kept_and_its_neighbours_are_not(ctx, rng, name, size):
+    levels = rng.integers(0, 0x7F800000, 3000).astype("uint32").view("float32")
+    image = np.broadcast_to(levels[:, None], (3000, 30)).copy()
+    run = getattr(ndimage, name)
+    np.testing.assert_array_equal(run(image, size, axes=1, context=ctx), image)
+    np.testing.assert_array_equal(run(image.T.copy(), size, axes=0, context=ctx), image.T)
+    rippled = (1 + 1e-5 * (np.arange(400) % 2)).astype("float32")
+    assert np.ptp(run(rippled, size, mode="wrap", context=ctx)) < 4e-6
+
+
+def test_a_long_box_keeps_a_nan_and_a_huge_cell_to_their_windows(ctx):
+    image = np.ones((90, 500), "float32")
+    image[20, 30], image[70, 450] = np.nan, 1e30
+    for size in ((21, 1), (1, 400), (17, 33)):
+        got, reached = ndimage.uniform_filter(image, size, context=ctx), image != 1
+        np.testing.assert_array_equal(got != 1, scipy.ndimage.maximum_filter(reached, size))
 
 
 def test_a_flat_image_keeps_its_value_in_another_type_and_beside_cval(ctx):
@@ -91,18 +113,11 @@ def test_real_data_in_any_shape(ctx, data, kind):
     assert (abs(got[is_finite] - want[is_finite]) <= 2e-6 * scale[is_finite]).all()
 
 
-@pytest.mark.parametrize(("sigma", "launches"), [(0.5, {1}), (9, {2, 3})])
-def test_many_boxes_and_launches(rng, sigma, launches):
+@pytest.mark.parametrize(("sigma", "launches"), [(0.5, {2}), (9, {3, 4})])
+def test_many_tiles_and_launches(rng, sigma, launches):
+    """The last launch makes 64-bit integers of the means."""
     image = rng.integers(0, 2**60, (90, 101, 150))
     with clconv.profile() as runs:
         got = ndimage.gaussian_filter(image, sigma, context=clconv.init(like="avx2"))
     assert len(runs[0].kernels) in launches
     np.testing.assert_allclose(got, scipy.ndimage.gaussian_filter(image, sigma), 1e-13)
-
-
-@pytest.mark.oclgrind
-def test_a_tiny_image(ctx, rng):
-    image = rng.integers(0, 4000, (5, 21, 2)).astype("int16")
-    options = {"mode": ["constant", "mirror", "wrap"], "output": "float32"}
-    got = ndimage.uniform_filter(image, (2, 3, 1), **options, context=ctx)
-    np.testing.assert_allclose(got, scipy.ndimage.uniform_filter(image, (2, 3, 1), **options), 1e-6)

@@ -1,15 +1,17 @@
-"""clconv.ndimage against scipy.ndimage."""
+"""The linear filters against SciPy's, and what all filters share."""
 
 import inspect
 import subprocess
 import sys
 from dataclasses import replace
+from itertools import permutations
 
 import numpy as np
 import pyopencl.array as cl_array
 import pytest
 import scipy.ndimage
 import scipy.signal
+from filter_checks import MODES, agree, equal, image_of, images, modes, origins, stored_as
 from helpers import assert_close
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -17,48 +19,6 @@ from hypothesis import strategies as st
 import clconv
 from clconv import ndimage
 from clconv.core.elements import FLOAT32
-from clconv.families.filter.planning import chained
-from clconv.ndimage import passes as filter_passes
-
-MODES = ["reflect", "constant", "nearest", "mirror", "wrap"]
-modes = st.sampled_from(list(filter_passes.MODES))
-
-
-def image_of(shape, dtype="float32"):
-    rng, dtype = np.random.default_rng(0), np.dtype(dtype)
-    if dtype.kind in "fb":
-        return (
-            (rng.standard_normal(shape) + 0.5)
-            .astype("f8" if dtype.kind == "f" else "i8")
-            .astype(dtype)
-        )
-    limits = np.iinfo(dtype)
-    return rng.integers(max(limits.min, -(2**40)), min(limits.max, 2**40), shape).astype(dtype)
-
-
-def agree(name, image, *arguments, counts=1, place=np.asarray, **options):
-    want = getattr(scipy.ndimage, name)(image, *arguments, **options)
-    got = np.asarray(getattr(ndimage, name)(place(image), *arguments, **options))
-    assert (got.shape, got.dtype) == (want.shape, want.dtype)
-    if want.dtype.kind == "f":
-        scale = np.nanmax(abs(want), initial=1)
-        np.testing.assert_allclose(got, want, 0, 100 * np.finfo(want.dtype).eps * scale)
-    else:
-        # Sums past the type's range wrap around.
-        got, want = (a.view(f"u{a.itemsize}") for a in (got, want))
-        assert np.minimum(got - want, want - got).max() <= counts
-
-
-@st.composite
-def images(draw):
-    shape = draw(st.lists(st.integers(3, 6), min_size=1, max_size=4))
-    axes = draw(st.permutations(range(len(shape))))[: draw(st.integers(1, len(shape)))]
-    dtype = draw(st.sampled_from(["f4", "f4", "f8", "u1", "i2", "u2", "i4", "i8"]))
-    return image_of(shape, dtype), axes
-
-
-def origins(data, taps):
-    return [data.draw(st.integers(-(k // 2), (k - 1) // 2)) for k in taps]
 
 
 @settings(max_examples=100)
@@ -104,7 +64,7 @@ def test_uniform_filter(case, cval, data):
     agree("uniform_filter", image, size, None, mode, cval, **options)
 
 
-@pytest.mark.parametrize("name", ndimage.__all__)
+@pytest.mark.parametrize("name", sorted({*ndimage.__all__} - {"patch_scipy"}))
 def test_signatures_are_scipys(name):
     ours, theirs = (
         [
@@ -113,7 +73,7 @@ def test_signatures_are_scipys(name):
         ]
         for m in (ndimage, scipy.ndimage)
     )
-    assert ours[: len(theirs)] == theirs
+    assert [one for one in ours if one[0] != "context"][: len(theirs)] == theirs
 
 
 @pytest.mark.parametrize("mode", MODES)
@@ -183,15 +143,16 @@ def test_cval_reaches_only_the_border(cval):
 @pytest.mark.parametrize(
     ("weights", "shapes"),
     [
-        (np.ones((3, 3, 3)), [(3, 3, 3)]),
+        (np.ones((3, 1, 3)), [(3, 1, 1), (1, 1, 3)]),
         (np.ones((9, 9, 9)) / 3, [(9, 1, 1), (1, 9, 1), (1, 1, 9)]),
         (image_of((9, 1, 9)) * image_of((1, 9, 1)), [(1, 9, 1), (9, 1, 9)]),
         (np.ones((9, 9, 9)) + 1e-3 * image_of((9, 9, 9)), [(9, 9, 9)]),
     ],
 )
 def test_separable_weights_are_found(weights, shapes):
-    chain = chained(filter_passes.dense(3, weights, "wrap", 0, 0, None), 3, FLOAT32, FLOAT32)
-    assert [step.weights.shape for step in chain.passes] == shapes
+    options = (weights, "wrap", 0, 0, None, False)
+    (steps,) = made(Recipe(3, {"input": FLOAT32}, Output()), linear.dense, options).parts
+    assert [one.taps for one in steps[-1].operation.passes] == shapes
     agree("correlate", image_of((10, 11, 12)), weights)
 
 
@@ -216,8 +177,9 @@ def test_in_blocks(native, monkeypatch, capsys, mode):
         agree("gaussian_filter", image, (1, 0.7, 1), **options)
         agree("convolve", image, image[:4, :3, :2], origin=(1, -1, 0), **options)
         agree("uniform_filter", image_of((90, 80), "u2"), (8, 9), counts=2, **options)
+        agree("gaussian_laplace", image.T, 0.6, mode=[mode, "wrap", "mirror"], cval=3)
     bars = capsys.readouterr().err.split("\n")[:-1]
-    assert ["blocks: 100%" in bar for bar in bars] == [True] * 3
+    assert ["blocks: 100%" in bar for bar in bars] == [True] * 4
 
 
 @pytest.mark.parametrize(
@@ -234,7 +196,16 @@ def test_in_blocks(native, monkeypatch, capsys, mode):
         (lambda x: ndimage.gaussian_filter(x, (1, 2, 3)), ValueError, "sigma must have 2 entries"),
         (lambda x: ndimage.gaussian_filter(x, 1e30), ValueError, "the limit is"),
         (lambda x: ndimage.gaussian_filter(x, 1, -1), ValueError, "order must be at least 0"),
-        (lambda x: ndimage.gaussian_filter(x + 1j, 1), TypeError, "real numbers"),
+        (lambda x: ndimage.gaussian_filter(x.astype(str), 1), TypeError, "real numbers"),
+        (lambda x: ndimage.gaussian_filter(x, 1, cval=1j), TypeError, "cval must be a real"),
+        (lambda x: ndimage.gaussian_filter1d(x, 0), ValueError, "sigma must be positive"),
+        (lambda x: ndimage.gaussian_laplace(x, 1, order=2), TypeError, "truncate and radius"),
+        (lambda x: ndimage.uniform_filter1d(x, 0), RuntimeError, "size must be at least 1"),
+        (lambda x: ndimage.correlate(x, [1, 2]), RuntimeError, "weights must have 2 axes"),
+        (lambda x: ndimage.uniform_filter(x, mode="edge"), RuntimeError, "mode must be one of"),
+        (lambda x: ndimage.uniform_filter(x, output=x[1:]), RuntimeError, "output must have"),
+        (lambda x: ndimage.sobel(x + 1j, output=x), RuntimeError, "the result is complex"),
+        (lambda x: ndimage.sobel(x, output=complex), TypeError, "must have a real dtype"),
         (
             lambda x: ndimage.uniform_filter(np.broadcast_to(x, (2**46, 4, 4))),
             MemoryError,
@@ -258,11 +229,116 @@ def test_an_output_that_cannot_be_filled_is_refused():
         ndimage.uniform_filter(image_of((4, 4)), output=Stored())
 
 
-def test_without_float64(native, monkeypatch):
-    monkeypatch.setattr(native, "device", replace(native.device, has_double=False))
-    agree("uniform_filter", image_of((5, 6), "u2"), counts=2)
+def test_without_float64():
+    ctx, small = clconv.init(like="arc-a770"), np.arange(-15, 15).reshape(5, 6) ** 3
+    agree("uniform_filter", image_of((5, 6), "u2"), counts=2, context=ctx)
+    agree("uniform_filter", small, counts=2, context=ctx, place=ctx.array)
+    equal("sobel", small, context=ctx)
+    agree("gaussian_filter", image_of((5, 6), "f8"), 1, output="f4", context=ctx)
+    equal("median_filter", image_of((5, 6), "f8"), 3, context=ctx)
     with pytest.raises(clconv.UnsupportedException, match="int32 needs float64"):
-        ndimage.uniform_filter(image_of((5, 6), "i4"))
+        ndimage.uniform_filter(image_of((5, 6), "i4"), context=ctx)
+    with pytest.raises(clconv.UnsupportedException, match="float64 needs float64"):
+        ndimage.uniform_filter(image_of((5, 6), "f8"), context=ctx)
+
+
+@given(images(), st.sampled_from([0, 9.0]), st.data())
+def test_differences(case, cval, data):
+    image, axes = case
+    mode = [data.draw(modes) for _ in image.shape]
+    image = image // 64 if image.dtype == "i4" else image
+    for name in ("sobel", "prewitt"):
+        agree(name, image, axes[0], mode=mode, cval=cval, counts=0)
+    agree("laplace", image, mode=mode[: len(axes)], cval=cval, axes=axes, counts=0)
+
+
+@pytest.mark.parametrize("name", ["gaussian_laplace", "gaussian_gradient_magnitude"])
+@pytest.mark.parametrize(
+    ("sigma", "options"),
+    [
+        (1.2, {}),
+        (3, {"truncate": 5}),
+        (1, {"mode": ["wrap", "nearest", "constant"], "cval": 3}),
+        (1, {"axes": (2, 0), "radius": 2}),
+        ((0, 0, 1), {"mode": "constant"}),
+    ],
+)
+def test_gaussian_derivatives(ctx, name, sigma, options):
+    agree(name, image_of((9, 14, 37)), sigma, **options, context=ctx)
+
+
+def test_gaussian_derivatives_of_integers_and_of_four_axes():
+    ramp = (np.indices((9, 10)) ** 2).sum(0).astype("i2") * 3
+    agree("gaussian_laplace", ramp, 1, counts=2)
+    agree("gaussian_gradient_magnitude", ramp, 1, counts=2)
+    for name in ("gaussian_laplace", "gaussian_gradient_magnitude"):
+        agree(name, image_of((4, 5, 6, 7)), 0.7)
+
+
+def test_a_laplacian_of_gaussian_is_one_launch_on_a_cpu():
+    with clconv.profile() as runs:
+        ndimage.gaussian_laplace(image_of((9, 14, 37)), 2, context=clconv.init(like="avx2"))
+    assert [len(run.kernels) for run in runs] == [1]
+
+
+def test_the_one_axis_forms():
+    image = image_of((12, 13))
+    agree("gaussian_filter1d", image, 1.5, 0, 1, None, "constant", 2.0, 3.0)
+    agree("uniform_filter1d", image, 4, 0, None, "wrap", origin=-2)
+
+
+def test_zero_weights_are_skipped_where_scipy_skips_them(ctx):
+    line = np.array([2, 4, np.nan, 8, 10], "float32")
+    assert ndimage.convolve(line, [0.5, 0, 0.5], context=ctx)[2] == 6
+    image = image_of((12, 30))
+    image[5, 7], image[9, 20] = np.nan, np.inf
+    for weights in (np.eye(4), np.outer([1, 2, 1], [-1, 0, 1]), np.zeros((2, 2))):
+        agree("correlate", np.nan_to_num(image, nan=np.nan, posinf=np.nan), weights, context=ctx)
+    for name, arguments in (("convolve1d", ([0.5, 0, 0.5],)), ("sobel", ()), ("laplace", ())):
+        got = getattr(ndimage, name)(image, *arguments, context=ctx)
+        want = getattr(scipy.ndimage, name)(image, *arguments)
+        np.testing.assert_array_equal(np.isfinite(got), np.isfinite(want))
+
+
+def test_complex_images_and_weights(native):
+    real = image_of((7, 9))
+    image, weights = real + 1j * real[::-1], real[:2, :3] - 1j * real[1:3, :3]
+    options = {"mode": "constant", "cval": 1 - 2j}
+    for name in ("correlate", "convolve"):
+        agree(name, image, weights, **options)
+        agree(name, image, weights.real, **options)
+        agree(name, real, weights, mode="constant", cval=2)
+        agree(f"{name}1d", image, weights[0], 0, **options)
+    for name in ("gaussian_filter", "gaussian_laplace", "gaussian_gradient_magnitude"):
+        agree(name, image, 1, **options)
+    with pytest.warns(UserWarning, match="to complex"):
+        assert ndimage.sobel(image, output=np.float32).dtype == np.complex64
+    on_device = ndimage.convolve(cl_array.to_device(native.queue, image), weights)
+    np.testing.assert_allclose(on_device.get(), scipy.ndimage.convolve(image, weights), atol=1e-5)
+    want = scipy.ndimage.convolve(image, weights)
+    np.testing.assert_allclose(ndimage.convolve(image, weights, image), want, atol=1e-5)
+
+
+@pytest.mark.parametrize("shape", [(19, 21, 23), (20, 3, 17), (11, 18, 3)])
+def test_axes_in_any_order_give_a_result_in_c_order(ctx, shape):
+    image, weights = image_of(shape), image_of((2, 3, 4))
+    smooth = scipy.ndimage.gaussian_filter(image, (1, 2, 0), mode=MODES[:3])
+    for order in permutations(range(3)):
+        stored, out = stored_as(image, order), stored_as(np.empty_like(image), order)
+        got = ndimage.gaussian_filter(stored, (1, 2, 0), mode=MODES[:3], context=ctx)
+        assert got.flags.c_contiguous
+        assert_close(got, smooth)
+        ndimage.gaussian_filter(image, (1, 2, 0), 0, out, MODES[:3], context=ctx)
+        assert_close(out, smooth)
+        agree("correlate", stored, weights, origin=(0, 1, -2), context=ctx)
+        equal("white_tophat", stored, (2, 3, 4), context=ctx)
+
+
+def test_options_that_compare_equal_are_not_confused():
+    image = image_of((5, 6))
+    ndimage.gaussian_filter(image, 1, 1)
+    with pytest.raises(TypeError, match="order must be an integer"):
+        ndimage.gaussian_filter(image, 1, 1.0)
 
 
 @pytest.mark.slow

@@ -1,0 +1,112 @@
+"""Each kernel of a stencil on its own, at sizes below, at and above the edges of its tiles."""
+
+import numpy as np
+import pytest
+import scipy.ndimage
+from filter_checks import agree, ball, equal, image_of
+
+import clconv
+from clconv import ndimage
+from clconv.driver.cache import Cache
+from clconv.families.filter import networks, passes, solver
+from clconv.families.filter.networks import exchanges
+
+
+@pytest.fixture(params=["staging", "plain"])
+def forced(request, ctx, monkeypatch):
+    """A context on which one launch runs all the passes; or each has one, and stages nothing."""
+
+    def plan(stencil, source, target, device, plain):
+        if request.param == "plain":
+            return passes.stencil_plan(stencil, source, target, device, True)
+        return passes._staging(device)(passes.Part(stencil, source, target), device).plan()
+
+    monkeypatch.setattr(solver, "stencil_plan", plan)
+    monkeypatch.setattr(ctx, "executables", Cache(256))
+    return ctx
+
+
+@pytest.mark.parametrize("row", [1, 7, 8, 9, 23, 24, 25, 95, 96, 97, 130])
+def test_rows_of_any_length(forced, row):
+    for outer in ((3, 5), (4, 4), (9, 3)):
+        image = image_of((*outer, row))
+        agree("gaussian_filter", image, (0.5, 0.7, 2), mode="mirror", context=forced)
+        equal("maximum_filter", image, (2, 14, 9), origin=(0, 3, -2), context=forced)
+
+
+@pytest.mark.parametrize("taps", [2, 3, 4, 5, 12, 13, 14, 21, 22, 383, 384, 451])
+def test_lines_of_any_length(forced, taps):
+    for axis, shape in enumerate([(37, 2, 33), (2, 37, 33), (2, 3, 500)]):
+        if taps < 100 or axis == 2:
+            options = {
+                "size": taps,
+                "axis": axis,
+                "mode": "constant",
+                "cval": -1,
+                "context": forced,
+            }
+            agree("uniform_filter1d", image_of(shape), **options)
+            equal("minimum_filter1d", image_of(shape), **options)
+
+
+@pytest.mark.parametrize("colours", [2, 3, 4, 9, 64, 65])
+def test_pixels_of_any_width(forced, colours):
+    image = image_of((6, 41, colours))
+    agree("gaussian_filter", image, (0.3, 1.5, 0), mode="wrap", context=forced)
+    equal("median_filter", image, (2, 3, 1), context=forced)
+
+
+def test_footprints_with_runs_of_many_lengths(forced, rng):
+    image = image_of((9, 15, 40))
+    for footprint in (ball(3), ball(6, 2)[None], ball(6, 2)[:, None], rng.random((3, 4, 30)) < 0.9):
+        equal("minimum_filter", image, footprint=footprint, mode="nearest", context=forced)
+        weights = footprint * rng.standard_normal(footprint.shape)
+        agree("correlate", image, weights, mode="nearest", context=forced)
+
+
+def test_a_network(forced, monkeypatch):
+    monkeypatch.setattr(networks, "_LEAST_RESULTS", 1)
+    equal("rank_filter", image_of((5, 9, 35)), 4, footprint=ball(1), context=forced)
+
+
+@pytest.mark.parametrize("taps", [3, 4, 7, 9, 12])
+def test_a_network_finds_its_rank_among_all_zeros_and_ones(taps):
+    """So it does among any values."""
+    every = (np.arange(2**taps) >> np.arange(taps)[:, None] & 1).astype(bool)
+    for rank in range(taps):
+        wires = list(every)
+        for low, high, keeps_low, keeps_high in exchanges(taps, rank):
+            a, b = wires[low], wires[high]
+            wires[low], wires[high] = a & b if keeps_low else None, a | b if keeps_high else None
+        np.testing.assert_array_equal(wires[rank], np.sort(every, 0)[rank])
+
+
+def test_many_tiles(ctx):
+    image = image_of((70, 131, 257))
+    equal("median_filter", image[:30, :, :99], 3, context=ctx)
+    agree("gaussian_filter", np.asfortranarray(image), 1.5, context=ctx)
+    equal("maximum_filter", image, (31, 17, 25), context=ctx)
+
+
+@pytest.mark.parametrize("like", ["avx2", "h100"])
+def test_a_separable_filter_is_one_launch(like):
+    with clconv.profile() as runs:
+        ndimage.sobel(image_of((40, 50, 60)), context=clconv.init(like=like))
+    assert [len(run.kernels) for run in runs] == [1]
+
+
+@pytest.mark.oclgrind
+def test_tiny_images(forced, rng):
+    image = rng.integers(0, 4000, (5, 11, 2)).astype("int16")
+    options = {"mode": ["constant", "mirror", "wrap"], "output": "float32", "context": forced}
+    agree("uniform_filter", image, (14, 3, 1), **options)
+    agree("correlate1d", image, np.array([-3, 12, 17, 12, -3]) / 35, 1, "float32", context=forced)
+    equal("maximum_filter", image_of((9, 9)).T, footprint=ball(1, 2), context=forced)
+    equal("median_filter", image[:2, :5], (1, 3, 1), context=forced)
+
+
+@pytest.mark.oclgrind
+def test_a_tiny_hole(ctx):
+    ring = np.pad(np.pad(np.zeros((1, 7), bool), 1, constant_values=True), 1)
+    want = scipy.ndimage.binary_fill_holes(ring)
+    np.testing.assert_array_equal(ndimage.binary_fill_holes(ring, context=ctx), want)
