@@ -19,6 +19,8 @@ from hypothesis import strategies as st
 import clconv
 from clconv import ndimage
 from clconv.core.elements import FLOAT32
+from clconv.ndimage.recipes import linear
+from clconv.ndimage.recipes.recipe import Output, Recipe, made
 
 
 @settings(max_examples=100)

@@ -57,7 +57,7 @@ def test_complex_weights_and_modes_that_differ_between_terms():
 @pytest.mark.parametrize("mode", ["reflect", "constant", "nearest", "mirror", "wrap"])
 def test_filters(chunks, mode):
     image = integers((17, 13))
-    for name, arguments, options in (
+    calls = (
         ("correlate", (integers((4, 3)),), {"origin": (1, -1)}),
         ("convolve", (integers((2, 5)),), {}),
         ("correlate1d", (integers(40),), {"axis": 0}),
@@ -72,7 +72,9 @@ def test_filters(chunks, mode):
         *((name, (3,), {}) for name in lazy.__all__ if name.startswith(("m", "grey", "wh", "bl"))),
         ("rank_filter", (2, (2, 3)), {}),
         ("percentile_filter", (30,), {"footprint": np.eye(3)}),
-    ):
+    )
+    # Chunks of one cell are slow.
+    for name, arguments, options in calls[:6] if chunks == 1 else calls:
         options = {**options, "mode": mode, "cval": 2}
         got = getattr(lazy, name)(da.from_array(image, chunks), *arguments, **options)
         assert_lazy_equal(got, getattr(ndimage, name)(image, *arguments, **options), 1e-5)

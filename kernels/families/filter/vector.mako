@@ -44,6 +44,10 @@ INLINE bool any_lane(const ivec mask)
   union { ivec all; ga_ulong word[sizeof(ivec) / 8]; } lanes;
   lanes.all = mask;
   ga_ulong bits = 0;
+#if !defined(__x86_64__) && !defined(__aarch64__)
+  /* Oclgrind fails on the instruction that this loop would become. */
+  ROLLED
+#endif
   for (int i = 0; i < sizeof(ivec) / 8; i++) bits |= lanes.word[i];
   return bits != 0;
 }

@@ -91,7 +91,7 @@ def test_many_tiles(ctx):
 @pytest.mark.parametrize("like", ["avx2", "h100"])
 def test_a_separable_filter_is_one_launch(like):
     with clconv.profile() as runs:
-        ndimage.sobel(image_of((40, 50, 60)), context=clconv.init(like=like))
+        ndimage.sobel(image_of((140, 150, 160)), context=clconv.init(like=like))
     assert [len(run.kernels) for run in runs] == [1]
 
 

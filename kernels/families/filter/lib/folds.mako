@@ -45,8 +45,9 @@ ${by_halving(kind, range(width), cell, any)}\
 
 ## Halves the range of keys until some bound has just the right count of cells above it, or until
 ## one key is left. Either way, the result is the greatest cell that does not pass the bound.
+## Counts run down from zero: Oclgrind makes 255 of a vector's truths when they are to be added as ones.
 <%def name="by_halving(kind, results, cell, any)">\
-    const value wanted = taps - 1 - rank;
+    const value wanted = rank + 1 - taps;
 % for i in results:
     ${kind} low${i} = GREATEST, high${i} = (value)~GREATEST;
 % endfor
@@ -66,13 +67,12 @@ ${by_halving(kind, range(width), cell, any)}\
 % endfor
       ROLLED for (index_t tap = 0; tap < taps; tap++) {
 % for i in results:
-        above${i} += ${cell("tap", i)} > bound${i} ? (${kind})1 : (${kind})0;
+        above${i} += ${cell("tap", i)} > bound${i} ? (${kind})-1 : (${kind})0;
 % endfor
       }
 % for i in results:
-      high${i} = above${i} <= wanted ? bound${i} : high${i};
-      low${i} = above${i} < wanted ? low${i} : above${i} == wanted ? bound${i} : bound${i} + (value)1;
-      low${i} = MIN(low${i}, high${i});
+      high${i} = above${i} < wanted ? high${i} : bound${i};
+      low${i} = above${i} > wanted ? low${i} : MIN(bound${i} + (value)1, high${i});
 % endfor
     }
     ROLLED for (index_t tap = 0; tap < taps; tap++) {

@@ -137,7 +137,7 @@ ${head("scan_lines")}
 % for i in range(COLUMNS):
     vec total${i} = ${folds.nothing(p)};
 % if is_mean:
-    /* `equal` counts the lines up to the shared one that are the same as it. */
+    /* `equal` counts, down from zero, the lines up to the shared one that are the same as it. */
     const vec shared${i} = VEC_AT(from + lines[taps - 1] + ${i} * LANES);
     ivec is_same${i} = -1, equal${i} = 0;
 % endif
@@ -149,7 +149,7 @@ ${head("scan_lines")}
       VEC_AT(to + r * step + ${i} * LANES) = total${i};
 % if is_mean:
       is_same${i} &= cell${i} == shared${i};
-      equal${i} -= is_same${i};
+      equal${i} += is_same${i};
 % endif
 % endfor
     }
@@ -166,7 +166,7 @@ ${head("scan_lines")}
       ${folds.take(p, "vec", f"total{i}", f"cell{i}", "weight")}
 % if is_mean:
       equal${i} &= cell${i} == shared${i};
-      VEC_AT(to + r * step + ${i} * LANES) = equal${i} > (whole)(taps - r - 1) ? shared${i} : tail${i} + total${i};
+      VEC_AT(to + r * step + ${i} * LANES) = equal${i} < (whole)(r + 1 - taps) ? shared${i} : tail${i} + total${i};
 % else:
       VEC_AT(to + r * step + ${i} * LANES) = MIN(tail${i}, total${i});
 % endif
