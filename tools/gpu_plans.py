@@ -166,7 +166,7 @@ def _filter_jobs(dtype: np.dtype) -> Iterator[tuple[str, Job]]:
         ("structure", grey.extreme, ("min", False, None, None, np.ones((3, 3, 3)), *rest)),
         ("median of 3", grey.ranked, (50, True, 3, None, None, *rest)),
         ("median of 5", grey.ranked, (50, True, 5, None, None, *rest)),
-        ("propagation", binary.hurried, (binary.Morph(True, None, 0, 0, None),)),
+        ("propagation", binary.round_of, (binary.Morph(True, None, 0, 0, None),)),
     ):
         (steps,) = made(Recipe(3, {"input": dtype}, Output()), make, options).parts
         yield name, FilterJob(steps, shape, tuple(map(range, shape)), (0, 1, 2))

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from clconv.dask.halos import Kind, lazily
+from clconv.dask.halos import Typed, lazily
 from clconv.ndimage.recipes import binary
 from clconv.ndimage.recipes.binary import Morph
 from clconv.ndimage.running import Ints
@@ -12,7 +12,7 @@ from clconv.ops.arguments import Input, operation
 @operation
 def binary_erosion(
     input: Any, structure: Input | None = None, iterations: int = 1, mask: Any = None,
-    output: Kind = None, border_value: int = 0, origin: Ints = 0, brute_force: bool = False, *,
+    output: Typed = None, border_value: int = 0, origin: Ints = 0, brute_force: bool = False, *,
     axes: Ints | None = None,
 ) -> Any:  # fmt: skip
     """`clconv.ndimage.binary_erosion`, lazily. `iterations` must be at least one."""
@@ -23,7 +23,7 @@ def binary_erosion(
 @operation
 def binary_dilation(
     input: Any, structure: Input | None = None, iterations: int = 1, mask: Any = None,
-    output: Kind = None, border_value: int = 0, origin: Ints = 0, brute_force: bool = False, *,
+    output: Typed = None, border_value: int = 0, origin: Ints = 0, brute_force: bool = False, *,
     axes: Ints | None = None,
 ) -> Any:  # fmt: skip
     """`clconv.ndimage.binary_dilation`, lazily. `iterations` must be at least one."""
@@ -33,7 +33,7 @@ def binary_dilation(
 
 @operation
 def binary_opening(
-    input: Any, structure: Input | None = None, iterations: int = 1, output: Kind = None,
+    input: Any, structure: Input | None = None, iterations: int = 1, output: Typed = None,
     origin: Ints = 0, mask: Any = None, border_value: int = 0, brute_force: bool = False, *,
     axes: Ints | None = None,
 ) -> Any:  # fmt: skip
@@ -44,7 +44,7 @@ def binary_opening(
 
 @operation
 def binary_closing(
-    input: Any, structure: Input | None = None, iterations: int = 1, output: Kind = None,
+    input: Any, structure: Input | None = None, iterations: int = 1, output: Typed = None,
     origin: Ints = 0, mask: Any = None, border_value: int = 0, brute_force: bool = False, *,
     axes: Ints | None = None,
 ) -> Any:  # fmt: skip
@@ -56,7 +56,7 @@ def binary_closing(
 @operation
 def binary_hit_or_miss(
     input: Any, structure1: Input | None = None, structure2: Input | None = None,
-    output: Kind = None, origin1: Ints = 0, origin2: Ints | None = None, *,
+    output: Typed = None, origin1: Ints = 0, origin2: Ints | None = None, *,
     axes: Ints | None = None,
 ) -> Any:  # fmt: skip
     """`clconv.ndimage.binary_hit_or_miss`, lazily."""

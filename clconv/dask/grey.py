@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from clconv.dask.halos import Kind, lazily
+from clconv.dask.halos import Typed, lazily
 from clconv.ndimage.recipes import grey
 from clconv.ndimage.running import Ints, Modes
 from clconv.ops.arguments import Input, operation
@@ -10,7 +10,7 @@ from clconv.ops.arguments import Input, operation
 
 @operation
 def minimum_filter(
-    input: Any, size: Ints | None = None, footprint: Input | None = None, output: Kind = None,
+    input: Any, size: Ints | None = None, footprint: Input | None = None, output: Typed = None,
     mode: Modes = "reflect", cval: float = 0.0, origin: Ints = 0, *, axes: Ints | None = None,
 ) -> Any:  # fmt: skip
     """`clconv.ndimage.minimum_filter`, lazily."""
@@ -20,7 +20,7 @@ def minimum_filter(
 
 @operation
 def maximum_filter(
-    input: Any, size: Ints | None = None, footprint: Input | None = None, output: Kind = None,
+    input: Any, size: Ints | None = None, footprint: Input | None = None, output: Typed = None,
     mode: Modes = "reflect", cval: float = 0.0, origin: Ints = 0, *, axes: Ints | None = None,
 ) -> Any:  # fmt: skip
     """`clconv.ndimage.maximum_filter`, lazily."""
@@ -30,7 +30,7 @@ def maximum_filter(
 
 @operation
 def minimum_filter1d(
-    input: Any, size: int, axis: int = -1, output: Kind = None, mode: str = "reflect",
+    input: Any, size: int, axis: int = -1, output: Typed = None, mode: str = "reflect",
     cval: float = 0.0, origin: int = 0,
 ) -> Any:  # fmt: skip
     """`clconv.ndimage.minimum_filter1d`, lazily."""
@@ -39,7 +39,7 @@ def minimum_filter1d(
 
 @operation
 def maximum_filter1d(
-    input: Any, size: int, axis: int = -1, output: Kind = None, mode: str = "reflect",
+    input: Any, size: int, axis: int = -1, output: Typed = None, mode: str = "reflect",
     cval: float = 0.0, origin: int = 0,
 ) -> Any:  # fmt: skip
     """`clconv.ndimage.maximum_filter1d`, lazily."""
@@ -49,7 +49,7 @@ def maximum_filter1d(
 @operation
 def rank_filter(
     input: Any, rank: int, size: Ints | None = None, footprint: Input | None = None,
-    output: Kind = None, mode: Modes = "reflect", cval: float = 0.0, origin: Ints = 0, *,
+    output: Typed = None, mode: Modes = "reflect", cval: float = 0.0, origin: Ints = 0, *,
     axes: Ints | None = None,
 ) -> Any:  # fmt: skip
     """`clconv.ndimage.rank_filter`, lazily."""
@@ -59,7 +59,7 @@ def rank_filter(
 
 @operation
 def median_filter(
-    input: Any, size: Ints | None = None, footprint: Input | None = None, output: Kind = None,
+    input: Any, size: Ints | None = None, footprint: Input | None = None, output: Typed = None,
     mode: Modes = "reflect", cval: float = 0.0, origin: Ints = 0, *, axes: Ints | None = None,
 ) -> Any:  # fmt: skip
     """`clconv.ndimage.median_filter`, lazily."""
@@ -70,7 +70,7 @@ def median_filter(
 @operation
 def percentile_filter(
     input: Any, percentile: float, size: Ints | None = None, footprint: Input | None = None,
-    output: Kind = None, mode: Modes = "reflect", cval: float = 0.0, origin: Ints = 0, *,
+    output: Typed = None, mode: Modes = "reflect", cval: float = 0.0, origin: Ints = 0, *,
     axes: Ints | None = None,
 ) -> Any:  # fmt: skip
     """`clconv.ndimage.percentile_filter`, lazily."""
@@ -81,7 +81,7 @@ def percentile_filter(
 @operation
 def grey_erosion(
     input: Any, size: Ints | None = None, footprint: Input | None = None,
-    structure: Input | None = None, output: Kind = None, mode: Modes = "reflect",
+    structure: Input | None = None, output: Typed = None, mode: Modes = "reflect",
     cval: float = 0.0, origin: Ints = 0, *, axes: Ints | None = None,
 ) -> Any:  # fmt: skip
     """`clconv.ndimage.grey_erosion`, lazily."""
@@ -92,7 +92,7 @@ def grey_erosion(
 @operation
 def grey_dilation(
     input: Any, size: Ints | None = None, footprint: Input | None = None,
-    structure: Input | None = None, output: Kind = None, mode: Modes = "reflect",
+    structure: Input | None = None, output: Typed = None, mode: Modes = "reflect",
     cval: float = 0.0, origin: Ints = 0, *, axes: Ints | None = None,
 ) -> Any:  # fmt: skip
     """`clconv.ndimage.grey_dilation`, lazily."""
@@ -103,29 +103,29 @@ def grey_dilation(
 @operation
 def grey_opening(
     input: Any, size: Ints | None = None, footprint: Input | None = None,
-    structure: Input | None = None, output: Kind = None, mode: Modes = "reflect",
+    structure: Input | None = None, output: Typed = None, mode: Modes = "reflect",
     cval: float = 0.0, origin: Ints = 0, *, axes: Ints | None = None,
 ) -> Any:  # fmt: skip
     """`clconv.ndimage.grey_opening`, lazily."""
     options = ("min", size, footprint, structure, mode, cval, origin, axes)
-    return lazily(grey.in_turn, input, output, *options)
+    return lazily(grey.opened_or_closed, input, output, *options)
 
 
 @operation
 def grey_closing(
     input: Any, size: Ints | None = None, footprint: Input | None = None,
-    structure: Input | None = None, output: Kind = None, mode: Modes = "reflect",
+    structure: Input | None = None, output: Typed = None, mode: Modes = "reflect",
     cval: float = 0.0, origin: Ints = 0, *, axes: Ints | None = None,
 ) -> Any:  # fmt: skip
     """`clconv.ndimage.grey_closing`, lazily."""
     options = ("max", size, footprint, structure, mode, cval, origin, axes)
-    return lazily(grey.in_turn, input, output, *options)
+    return lazily(grey.opened_or_closed, input, output, *options)
 
 
 @operation
 def white_tophat(
     input: Any, size: Ints | None = None, footprint: Input | None = None,
-    structure: Input | None = None, output: Kind = None, mode: Modes = "reflect",
+    structure: Input | None = None, output: Typed = None, mode: Modes = "reflect",
     cval: float = 0.0, origin: Ints = 0, *, axes: Ints | None = None,
 ) -> Any:  # fmt: skip
     """`clconv.ndimage.white_tophat`, lazily."""
@@ -136,7 +136,7 @@ def white_tophat(
 @operation
 def black_tophat(
     input: Any, size: Ints | None = None, footprint: Input | None = None,
-    structure: Input | None = None, output: Kind = None, mode: Modes = "reflect",
+    structure: Input | None = None, output: Typed = None, mode: Modes = "reflect",
     cval: float = 0.0, origin: Ints = 0, *, axes: Ints | None = None,
 ) -> Any:  # fmt: skip
     """`clconv.ndimage.black_tophat`, lazily."""
@@ -147,7 +147,7 @@ def black_tophat(
 @operation
 def morphological_gradient(
     input: Any, size: Ints | None = None, footprint: Input | None = None,
-    structure: Input | None = None, output: Kind = None, mode: Modes = "reflect",
+    structure: Input | None = None, output: Typed = None, mode: Modes = "reflect",
     cval: float = 0.0, origin: Ints = 0, *, axes: Ints | None = None,
 ) -> Any:  # fmt: skip
     """`clconv.ndimage.morphological_gradient`, lazily."""
@@ -158,7 +158,7 @@ def morphological_gradient(
 @operation
 def morphological_laplace(
     input: Any, size: Ints | None = None, footprint: Input | None = None,
-    structure: Input | None = None, output: Kind = None, mode: Modes = "reflect",
+    structure: Input | None = None, output: Typed = None, mode: Modes = "reflect",
     cval: float = 0.0, origin: Ints = 0, *, axes: Ints | None = None,
 ) -> Any:  # fmt: skip
     """`clconv.ndimage.morphological_laplace`, lazily."""

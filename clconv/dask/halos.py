@@ -9,6 +9,7 @@ import dask.array as da
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from clconv.core.interchange import as_numpy
 from clconv.dask.workers import worker_context
 from clconv.families.filter.job import halo_of
 from clconv.ndimage.recipes.arguments import on_host
@@ -19,7 +20,7 @@ from clconv.ops.arguments import as_array
 
 # Dask's array functions have no annotations.
 # mypy: allow-untyped-calls, disable-error-code="attr-defined"
-Kind: TypeAlias = DTypeLike | None
+Typed: TypeAlias = DTypeLike | None
 
 
 def lazily(make: Maker, input: Any, output: Any, *options: Any, mask: Any = None) -> Any:
@@ -56,9 +57,10 @@ def _copied(option: Any) -> Any:
         return Morph(*map(_copied, option))
     if type(option) in (tuple, list):
         return [_copied(one) for one in option]
-    if hasattr(option, "__array__") or hasattr(option, "base_data"):
-        return np.array(as_array("a window", on_host(option), or_complex=True))[()]
-    return option
+    option = on_host(option)
+    if isinstance(option, np.ndarray | np.generic):
+        return option.copy()
+    return as_numpy(option).copy() if hasattr(option, "__array__") else option
 
 
 def _filter_chunk(

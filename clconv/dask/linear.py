@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from clconv.dask.halos import Kind, lazily
+from clconv.dask.halos import Typed, lazily
 from clconv.ndimage.recipes import linear
 from clconv.ndimage.running import Ints, Modes
 from clconv.ops.arguments import Input, operation
@@ -11,7 +11,7 @@ from clconv.ops.arguments import Input, operation
 
 @operation
 def correlate(
-    input: Any, weights: Input, output: Kind = None, mode: str = "reflect", cval: complex = 0.0,
+    input: Any, weights: Input, output: Typed = None, mode: str = "reflect", cval: complex = 0.0,
     origin: Ints = 0, *, axes: Ints | None = None,
 ) -> Any:  # fmt: skip
     """`clconv.ndimage.correlate`, lazily."""
@@ -20,7 +20,7 @@ def correlate(
 
 @operation
 def convolve(
-    input: Any, weights: Input, output: Kind = None, mode: str = "reflect", cval: complex = 0.0,
+    input: Any, weights: Input, output: Typed = None, mode: str = "reflect", cval: complex = 0.0,
     origin: Ints = 0, *, axes: Ints | None = None,
 ) -> Any:  # fmt: skip
     """`clconv.ndimage.convolve`, lazily."""
@@ -29,7 +29,7 @@ def convolve(
 
 @operation
 def correlate1d(
-    input: Any, weights: Input, axis: int = -1, output: Kind = None, mode: str = "reflect",
+    input: Any, weights: Input, axis: int = -1, output: Typed = None, mode: str = "reflect",
     cval: complex = 0.0, origin: int = 0,
 ) -> Any:  # fmt: skip
     """`clconv.ndimage.correlate1d`, lazily."""
@@ -38,7 +38,7 @@ def correlate1d(
 
 @operation
 def convolve1d(
-    input: Any, weights: Input, axis: int = -1, output: Kind = None, mode: str = "reflect",
+    input: Any, weights: Input, axis: int = -1, output: Typed = None, mode: str = "reflect",
     cval: complex = 0.0, origin: int = 0,
 ) -> Any:  # fmt: skip
     """`clconv.ndimage.convolve1d`, lazily."""
@@ -47,7 +47,7 @@ def convolve1d(
 
 @operation
 def gaussian_filter(
-    input: Any, sigma: float | Sequence[float], order: Ints = 0, output: Kind = None,
+    input: Any, sigma: float | Sequence[float], order: Ints = 0, output: Typed = None,
     mode: Modes = "reflect", cval: complex = 0.0, truncate: float = 4.0, *,
     radius: int | Sequence[int | None] | None = None, axes: Ints | None = None,
 ) -> Any:  # fmt: skip
@@ -57,7 +57,7 @@ def gaussian_filter(
 
 @operation
 def gaussian_filter1d(
-    input: Any, sigma: float, axis: int = -1, order: int = 0, output: Kind = None,
+    input: Any, sigma: float, axis: int = -1, order: int = 0, output: Typed = None,
     mode: str = "reflect", cval: complex = 0.0, truncate: float = 4.0, *, radius: int | None = None,
 ) -> Any:  # fmt: skip
     """`clconv.ndimage.gaussian_filter1d`, lazily."""
@@ -67,7 +67,7 @@ def gaussian_filter1d(
 
 @operation
 def uniform_filter(
-    input: Any, size: Ints = 3, output: Kind = None, mode: Modes = "reflect", cval: complex = 0.0,
+    input: Any, size: Ints = 3, output: Typed = None, mode: Modes = "reflect", cval: complex = 0.0,
     origin: Ints = 0, *, axes: Ints | None = None,
 ) -> Any:  # fmt: skip
     """`clconv.ndimage.uniform_filter`, lazily."""
@@ -76,7 +76,7 @@ def uniform_filter(
 
 @operation
 def uniform_filter1d(
-    input: Any, size: int, axis: int = -1, output: Kind = None, mode: str = "reflect",
+    input: Any, size: int, axis: int = -1, output: Typed = None, mode: str = "reflect",
     cval: complex = 0.0, origin: int = 0,
 ) -> Any:  # fmt: skip
     """`clconv.ndimage.uniform_filter1d`, lazily."""
@@ -85,7 +85,7 @@ def uniform_filter1d(
 
 @operation
 def sobel(
-    input: Any, axis: int = -1, output: Kind = None, mode: Modes = "reflect", cval: complex = 0.0,
+    input: Any, axis: int = -1, output: Typed = None, mode: Modes = "reflect", cval: complex = 0.0,
 ) -> Any:  # fmt: skip
     """`clconv.ndimage.sobel`, lazily."""
     return lazily(linear.edges, input, output, axis, mode, cval, 2)
@@ -93,7 +93,7 @@ def sobel(
 
 @operation
 def prewitt(
-    input: Any, axis: int = -1, output: Kind = None, mode: Modes = "reflect", cval: complex = 0.0,
+    input: Any, axis: int = -1, output: Typed = None, mode: Modes = "reflect", cval: complex = 0.0,
 ) -> Any:  # fmt: skip
     """`clconv.ndimage.prewitt`, lazily."""
     return lazily(linear.edges, input, output, axis, mode, cval, 1)
@@ -101,7 +101,7 @@ def prewitt(
 
 @operation
 def laplace(
-    input: Any, output: Kind = None, mode: Modes = "reflect", cval: complex = 0.0, *,
+    input: Any, output: Typed = None, mode: Modes = "reflect", cval: complex = 0.0, *,
     axes: Ints | None = None,
 ) -> Any:  # fmt: skip
     """`clconv.ndimage.laplace`, lazily."""
@@ -110,7 +110,7 @@ def laplace(
 
 @operation
 def gaussian_laplace(
-    input: Any, sigma: float | Sequence[float], output: Kind = None, mode: Modes = "reflect",
+    input: Any, sigma: float | Sequence[float], output: Typed = None, mode: Modes = "reflect",
     cval: complex = 0.0, *, axes: Ints | None = None, **kwargs: Any,
 ) -> Any:  # fmt: skip
     """`clconv.ndimage.gaussian_laplace`, lazily."""
@@ -119,7 +119,7 @@ def gaussian_laplace(
 
 @operation
 def gaussian_gradient_magnitude(
-    input: Any, sigma: float | Sequence[float], output: Kind = None, mode: Modes = "reflect",
+    input: Any, sigma: float | Sequence[float], output: Typed = None, mode: Modes = "reflect",
     cval: complex = 0.0, *, axes: Ints | None = None, **kwargs: Any,
 ) -> Any:  # fmt: skip
     """`clconv.ndimage.gaussian_gradient_magnitude`, lazily."""

@@ -17,12 +17,12 @@ from clconv.families.filter.stencil import Stencil
 from clconv.families.registry import modelled_plans
 from clconv.ops.streaming import Cut, piece_budgets
 
-#: What a filter's temporary images should keep within.
-HOST_SPARE = 96 * 2**20
-#: The host is not spared at the price of making each cell more often than this.
-_MOST_REPEATS = 1.5
-#: A block that is this many halos long spends little of its time on them.
-_HALOS_PER_BLOCK = 8
+#: What a filter's temporary images should keep within. It doubles while cells are made too often.
+_HOST_SPARE = 96 * 2**20
+#: How often that is: within that much, and within more.
+_MOST_REPEATS = 1.5, 6.0
+#: Blocks are at least so many halos long on each axis: the first of these that fits.
+_HALOS_PER_BLOCK = (16, 12, 8, 6, 4, 3, 2, 1)
 
 
 class Blocks:
@@ -65,7 +65,7 @@ class Blocks:
         self, arrays: Mapping[str, NDArray[Any]], context: GpuContext, limit: int
     ) -> Cut | None:
         """None if the image fits whole. `arrays` are the job's operands."""
-        whole, spare = self._whole, float(HOST_SPARE)
+        whole, spare = self._whole, _HOST_SPARE
         operands = {**whole.inputs, **whole.outputs}
         in_place = context.memory.shares_host and all(
             array.flags.c_contiguous and array.flags.aligned and array.dtype == operands[name].dtype
@@ -73,12 +73,14 @@ class Blocks:
         )
         needed = self.memory_needed(whole.shape)
         if spare < needed and in_place and _workspace(whole, context.device) <= spare:
-            spare = inf
+            needed = 0
         while spare < needed:
             with suppress(MemoryError):
                 cut = self._cut(context, limit, spare)
                 lengths = cut.blocks.lengths if cut else whole.shape
-                if prod(self._with_halo(lengths)) <= _MOST_REPEATS * prod(lengths):
+                if prod(self._with_halo(lengths)) <= _MOST_REPEATS[spare > _HOST_SPARE] * prod(
+                    lengths
+                ):
                     return cut
             spare *= 2
         return self._cut(context, limit, inf)
@@ -94,8 +96,12 @@ class Blocks:
         shape = self._whole.shape
         if fits(shape, limit):
             return None
-        axes = [Axis(n, max(_HALOS_PER_BLOCK * halo, 1)) for n, halo in zip(shape, self._halos)]
+        shapes = [
+            [min(max(k * h, 1), n) for n, h in zip(shape, self._halos)] for k in _HALOS_PER_BLOCK
+        ]
         for budget in piece_budgets(limit, context.memory.is_separate):
+            least = next((one for one in shapes if fits(one, budget.nbytes)), shapes[-1])
+            axes = list(map(Axis, shape, least))
             if blocks := partition(axes, partial(block_fits, budget.nbytes)):
                 return Cut(blocks, budget)
         raise MemoryError(

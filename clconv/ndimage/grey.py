@@ -123,7 +123,7 @@ def grey_opening(
 ) -> Any:  # fmt: skip
     """`grey_erosion`, then `grey_dilation`: it removes bright details smaller than the window."""
     options = ("min", size, footprint, structure, mode, cval, origin, axes)
-    return apply(grey.in_turn, input, output, context, *options)
+    return apply(grey.opened_or_closed, input, output, context, *options)
 
 
 @operation
@@ -134,7 +134,7 @@ def grey_closing(
 ) -> Any:  # fmt: skip
     """`grey_dilation`, then `grey_erosion`: it fills dark details smaller than the window."""
     options = ("max", size, footprint, structure, mode, cval, origin, axes)
-    return apply(grey.in_turn, input, output, context, *options)
+    return apply(grey.opened_or_closed, input, output, context, *options)
 
 
 @operation

@@ -11,10 +11,14 @@ from typing import Any
 
 import numpy as np
 
+from clconv.core.elements import FLOAT64
 from clconv.errors import GpuArrayException
+from clconv.families.filter.launches import SHORT_ROW
 from clconv.ndimage import binary, grey, linear
+from clconv.ndimage.recipes.recipe import held
 from clconv.ndimage.repeating import BATCH
-from clconv.ops.arguments import Context
+from clconv.ndimage.running import memory_order
+from clconv.ops.arguments import Context, resolve_context
 
 _RANKS = (grey.median_filter, grey.percentile_filter, grey.rank_filter)
 #: For each function, the least image on which clconv is quicker under the smallest usual window.
@@ -44,8 +48,8 @@ _LEAST_CELLS: dict[Callable[..., Any], int] = {
 _SCIPY_TYPES = "?bBhHiIlLqQfdFD"
 
 _lock = threading.Lock()
-#: The context of each block that is open, in any thread.
-_open: list[Context] = []
+#: The context of each block that is open, in any thread, under a token of the block's own.
+_open: dict[object, Context] = {}
 #: Each changed function, and a copy of it as it was.
 _originals: dict[FunctionType, FunctionType] = {}
 #: SciPy's functions call each other, and a call that stays with SciPy stays there whole.
@@ -64,16 +68,17 @@ def patch_scipy(*, context: Context = None) -> Iterator[None]:
     """
     import scipy.ndimage
 
+    token = object()
     with _lock:
         if not _open:
             for ours in _LEAST_CELLS:
                 _redirect(inspect.unwrap(getattr(scipy.ndimage, ours.__name__)), ours)
-        _open.append(context)
+        _open[token] = context
     try:
         yield
     finally:
         with _lock:
-            _open.remove(context)
+            del _open[token]
             while _originals and not _open:
                 _restore(*_originals.popitem())
 
@@ -104,9 +109,9 @@ def _restore(function: FunctionType, original: FunctionType) -> None:
 def _serve(
     ours: Callable[..., Any], theirs: FunctionType, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Any:
-    contexts = _open[-1:]
+    contexts = list(_open.values())[-1:]
     try:
-        if contexts and not _within_scipy.get() and _gains(ours, theirs, args, kwargs):
+        if contexts and not _within_scipy.get() and _gains(ours, theirs, args, kwargs, *contexts):
             return ours(*args, **kwargs, context=contexts[0])
     except (TypeError, ValueError, MemoryError, GpuArrayException):
         # No input has been written to. SciPy serves the call, or raises its own error.
@@ -119,12 +124,17 @@ def _serve(
 
 
 def _gains(
-    ours: Callable[..., Any], theirs: FunctionType, args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> bool:
+    ours: Callable[..., Any], theirs: FunctionType, args: tuple[Any, ...], kwargs: dict[str, Any],
+    context: Context,
+) -> bool:  # fmt: skip
     image = args[0] if args else kwargs.get("input")
     if not isinstance(image, np.ndarray) or image.size < _LEAST_CELLS[ours]:
         return False
     # SciPy ranks a line's cells in a heap, and iterates only near the cells that last changed.
     iterations = inspect.signature(theirs).bind(*args, **kwargs).arguments.get("iterations", 1)
-    is_slower = (ours in _RANKS and image.ndim == 1) or not 1 <= iterations <= BATCH
-    return image.dtype.char in _SCIPY_TYPES and not is_slower
+    most = BATCH if image.shape[memory_order(image)[-1]] > SHORT_ROW else 1
+    if (ours in _RANKS and image.ndim == 1) or not 1 <= iterations <= most:
+        return False
+    # Such a device would round the cells first.
+    is_rounded = held(image.dtype) == FLOAT64 and not resolve_context(context, []).device.has_double
+    return image.dtype.char in _SCIPY_TYPES and not is_rounded

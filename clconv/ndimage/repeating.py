@@ -3,17 +3,14 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
 from pyopencl.array import Array as DeviceArray
 
-from clconv.arrays.context import GpuContext
 from clconv.core.options import integer
 from clconv.ndimage.recipes import binary
 from clconv.ndimage.recipes.arguments import BadValue
 from clconv.ndimage.recipes.binary import Morph
-from clconv.ndimage.recipes.recipe import Output
-from clconv.ndimage.running import Result, apply, checked_images, filter_for, result_array
-from clconv.ops.arguments import Array, Context, Input, resolve_context
+from clconv.ndimage.running import Result, apply, checked, result_array
+from clconv.ops.arguments import Array, Context, Input
 from clconv.ops.streaming import memory_limit, no_progress_bar
 
 #: One job holds so many iterations.
@@ -51,14 +48,12 @@ class _Rounds:
         self, morphs: Sequence[Morph], input: Input, mask: Input | None, output: Result,
         context: Context,
     ) -> None:  # fmt: skip
-        self._images = images = checked_images(input, mask)
-        arrays = (*images.values(), output)
-        on_device = [one for one in arrays if isinstance(one, DeviceArray)]
-        self._context: GpuContext = resolve_context(context, on_device)
         # All the arguments are checked before the first round.
-        asked = Output.of(output, np.ndarray | DeviceArray)
-        found = filter_for(binary.morphed, (morphs, 1), images, asked, self._context)
-        self._out = result_array(found, images, output, self._context)
+        found, images, self._context = checked(
+            binary.morphed, (morphs, 1), input, mask, output, context
+        )
+        self._images, self._out = images, result_array(found, images, output, self._context)
+        on_device = [one for one in (*images.values(), output) if isinstance(one, DeviceArray)]
         sizes = [one.nbytes for one in (*images.values(), self._out)]
         fits = max(sizes) <= self._context.device.max_buffer
         fits &= sum(sizes) + _IMAGES * self._out.size <= memory_limit(self._context)
@@ -77,14 +72,12 @@ class _Rounds:
         def after(image: Array, count: int) -> Any:
             return apply(binary.morphed, image, None, self._context, [morph], count, mask=mask)
 
-        def hurried(image: Array) -> Any:
-            return apply(binary.hurried, image, None, self._context, morph, mask=mask)
+        def one_round(image: Array) -> Any:
+            return apply(binary.round_of, image, None, self._context, morph, mask=mask)
 
-        # With its centre, a structure changes each cell at most once.
-        is_monotone = morph.reads(state.ndim)
         with no_progress_bar():
-            if is_monotone and not 1 <= times < state.size:
-                return _settled(state, hurried, may_cycle=False)
+            if morph.has_centre(state.ndim) and not 1 <= times < state.size:
+                return _settled(state, one_round, may_cycle=False)
             if times < 1:
                 return _settled(state, lambda image: after(image, 1), may_cycle=True)
             while times > BATCH:

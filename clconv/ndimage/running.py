@@ -39,13 +39,20 @@ def apply(
     mask: Input | None = None,
 ) -> Any:  # fmt: skip
     """The filtered image: `output` if that is an array, or else one in the place of `input`."""
-    images = checked_images(input, mask)
-    on_device = [one for one in (*images.values(), output) if isinstance(one, DeviceArray)]
-    context = resolve_context(context, on_device)
-    found = filter_for(make, options, images, Output.of(output, np.ndarray | DeviceArray), context)
+    found, images, context = checked(make, options, input, mask, output, context)
     for message in found.warnings:
         warnings.warn(message, stacklevel=4)
     return run_filter(found, images, output, context)
+
+
+def checked(
+    make: Maker, options: Sequence[Any], input: Input, mask: Input | None, output: Result,
+    context: Context,
+) -> tuple[Filter, dict[str, Array], GpuContext]:  # fmt: skip
+    images = checked_images(input, mask)
+    on_device = [one for one in (*images.values(), output) if isinstance(one, DeviceArray)]
+    home, asked = resolve_context(context, on_device), Output.of(output, np.ndarray | DeviceArray)
+    return filter_for(make, options, images, asked, home), images, home
 
 
 def checked_images(input: Input, mask: Input | None) -> dict[str, Array]:
@@ -68,7 +75,7 @@ def filter_for(
     image, dtypes = images["input"], {name: one.dtype for name, one in images.items()}
     single_on = None if context.device.has_double else context.device.name
     try:
-        if _is_plain(options):
+        if _is_literal(options):
             given = tuple(dtypes.items())
             return _remembered(make, options, repr(options), image.ndim, given, output, single_on)
         return made(Recipe(image.ndim, dtypes, output, single_on), make, options)
@@ -85,10 +92,10 @@ def filter_for(
     return made(Recipe(image.ndim, dtypes, output, single_on, bounds), make, options)
 
 
-def _is_plain(option: Any) -> bool:
+def _is_literal(option: Any) -> bool:
     """Whether it cannot change, and its text tells it from all others."""
     if isinstance(option, tuple):
-        return all(map(_is_plain, option))
+        return all(map(_is_literal, option))
     return option is None or type(option) in (bool, int, float, str)
 
 

@@ -61,6 +61,17 @@ def test_a_winding_path_takes_a_round_for_each_turn_and_not_for_each_cell(ctx):
     assert len(runs) < 40
 
 
+def test_a_cpu_follows_an_oblique_path_in_one_round():
+    mask = np.eye(200, dtype=bool)[::-1]
+    seed = mask & (np.arange(200) == 77)
+    with clconv.profile() as runs:
+        got = ndimage.binary_propagation(
+            seed, np.ones((3, 3)), mask, context=clconv.init(like="avx2")
+        )
+    np.testing.assert_array_equal(got, mask)
+    assert len(runs) < 8
+
+
 def test_any_cell_but_zero_is_true():
     image = np.array([[0, -0.0, 0.25, np.nan, 1e-320, -3, 0]])
     equal("binary_erosion", image, [[1]])

@@ -105,6 +105,27 @@ def test_a_cval_that_the_image_cannot_hold(cval):
     equal("minimum_filter", image, 3, output="f4", **options)
 
 
+def test_cvals_and_structures_that_float32_would_round():
+    constant = {"mode": "constant"}
+    equal("maximum_filter", np.zeros(5, bool), 3, cval=-np.inf, **constant)
+    equal("minimum_filter", np.ones(5, bool), 3, cval=np.inf, **constant)
+    equal("maximum_filter", np.zeros(5, "u1"), 3, cval=2**24 + 1, output="i4", **constant)
+    equal("maximum_filter", np.zeros(5, "i2"), 3, cval=199.9999999, **constant)
+    equal("maximum_filter", np.zeros(5, "u8"), footprint=[1, 0, 1], cval=2.0**63, **constant)
+    equal("grey_dilation", np.full(3, 60000, "u2"), structure=[0.999, 0, 0.999])
+    equal("rank_filter", image_of((7, 5), "i2"), 0, (3, 2), axes=(1, 0), output="u1")
+
+
+def test_small_integers_without_float64():
+    image, options = (
+        np.arange(-60, 60).reshape(8, 15) ** 3 % 101,
+        {"context": clconv.init(like="arc-a770")},
+    )
+    equal("white_tophat", image, structure=np.eye(3), **options)
+    equal("maximum_filter", image, 3, mode="constant", cval=0.5, **options)
+    equal("black_tophat", image, 3, output=np.float32, **options)
+
+
 def test_the_one_axis_forms_and_other_outputs():
     image = image_of((8, 9), "i2")
     equal("minimum_filter1d", image, 4, 0, None, "wrap", origin=1)

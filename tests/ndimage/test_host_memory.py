@@ -11,7 +11,7 @@ START = """
 import resource
 import numpy as np
 import clconv
-from clconv.ndimage import gaussian_filter
+from clconv.ndimage import gaussian_filter, white_tophat
 
 def status(key):
     return 1024 * int(open("/proc/self/status").read().split(key + ":")[1].split()[0])
@@ -22,14 +22,19 @@ def printed(script):
     return subprocess.check_output([sys.executable, "-c", START + script], text=True).split()
 
 
-@pytest.mark.parametrize("options", quick(["2", "2, order=1"], "2"))
-def test_it_takes_its_result_and_at_most_256_mib(options):
+FILTERS = ["gaussian_filter(x, 2)", "gaussian_filter(x, 2, order=1)", "white_tophat(x, 21)"]
+FILTERS += ["gaussian_filter(x[:, :, ::-1], 4, output='float32')"]
+
+
+@pytest.mark.parametrize("call", quick(FILTERS, FILTERS[0]))
+def test_it_takes_its_result_and_at_most_256_mib(call):
     (extra,) = printed(f"""
+x = np.ones((60, 128, 512), "int16")
+{call}
 x = np.ones((480, 512, 512), "int16")
-gaussian_filter(x[:60], {options})
 open("/proc/self/clear_refs", "w").write("5")
 before = status("VmRSS")
-y = gaussian_filter(x, {options})
+y = {call}
 print(status("VmHWM") - before - y.nbytes)
 """)
     assert 0 <= int(extra) <= 256 * 2**20

@@ -11,7 +11,7 @@ import pyopencl.array as cl_array
 import pytest
 import scipy.ndimage
 import scipy.signal
-from filter_checks import MODES, agree, equal, image_of, images, modes, origins, stored_as
+from filter_checks import MODES, agree, ball, equal, image_of, images, modes, origins, stored_as
 from helpers import assert_close
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -191,6 +191,7 @@ def test_in_blocks(native, monkeypatch, capsys, mode):
         (lambda x: ndimage.convolve1d(x, []), ValueError, "empty"),
         (lambda x: ndimage.convolve1d(x, [1, 2], origin=1), ValueError, "origin must be -1 to 0"),
         (lambda x: ndimage.convolve1d(x, [1], axis=2), ValueError, "axis 2 is out of range"),
+        (lambda x: ndimage.sobel(x, -3), IndexError, "sobel: axis -3 is out of range"),
         (lambda x: ndimage.uniform_filter(x, axes=(0, -2)), ValueError, "unique"),
         (lambda x: ndimage.uniform_filter(x, mode="edge"), ValueError, "mode must be one of"),
         (lambda x: ndimage.uniform_filter(x, 2**40), ValueError, "the limit is"),
@@ -300,6 +301,12 @@ def test_zero_weights_are_skipped_where_scipy_skips_them(ctx):
         got = getattr(ndimage, name)(image, *arguments, context=ctx)
         want = getattr(scipy.ndimage, name)(image, *arguments)
         np.testing.assert_array_equal(np.isfinite(got), np.isfinite(want))
+
+
+def test_the_zeros_of_nearly_separable_weights_are_skipped():
+    bell, image = np.exp(-0.5 * np.arange(-6, 7) ** 2), np.ones((30, 30), "float32")
+    image[15, 15] = np.nan
+    agree("correlate", image, np.outer(bell, bell) * ball(6, 2))
 
 
 def test_complex_images_and_weights(native):

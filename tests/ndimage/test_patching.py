@@ -37,7 +37,11 @@ def test_blocks_nest_and_end_on_an_error(gpu_like):
     with suppress(KeyError), patch_scipy():
         with patch_scipy(context=gpu_like), clconv.profile() as runs:
             gaussian_filter(IMAGE, 1)
-        assert "filter/vector" not in [name for name, _ in runs[0].kernels]
+            with patch_scipy():
+                pass
+            gaussian_filter(IMAGE, 1)
+        assert len(runs) == 2
+        assert "filter/vector" not in [name for run in runs for name, _ in run.kernels]
         assert runs_of(gaussian_filter, IMAGE, 1)[1] == 1
         raise KeyError
     assert median_filter.__code__ is code
@@ -69,10 +73,11 @@ def test_what_stays_with_scipy(name, image, options):
 
 
 def test_scipy_serves_what_the_device_cannot():
-    wide = IMAGE.astype("float64")
+    wide, large = IMAGE.astype("float64"), image_of(IMAGE.shape, "i4")
     with patch_scipy(context=clconv.init(like="apple-m2")):
-        got = gaussian_filter(wide, 1)
-    np.testing.assert_array_equal(got, gaussian_filter(wide, 1))
+        got = gaussian_filter(wide, 1, output="f4"), gaussian_filter(large, 1)
+    np.testing.assert_array_equal(got[0], gaussian_filter(wide, 1, output="f4"))
+    np.testing.assert_array_equal(got[1], gaussian_filter(large, 1))
 
 
 def test_errors_are_scipys():

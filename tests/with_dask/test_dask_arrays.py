@@ -45,7 +45,7 @@ def test_binary_morphology(chunks):
 
 def test_complex_weights_and_modes_that_differ_between_terms():
     image, weights = integers((17, 13)), integers((3, 2)) + 1j * integers((2, 3)).T
-    whole, options = da.from_array(image, 6), {"mode": ["wrap", "mirror"]}
+    whole, options = da.from_array(image, 6), {"mode": np.array(["wrap", "mirror"])}
     got, want = lazy.correlate(whole, weights), ndimage.correlate(image, weights)
     weights[...] = 0
     assert_lazy_equal(got, want, 1e-5)

@@ -52,6 +52,10 @@ def codes(stencil: Stencil, source: DType) -> NDArray[Any]:
 def held_weights(stencil: Stencil, source: DType, weights: NDArray[Any]) -> NDArray[Any]:
     """In the staged cells' type. Those of an integer extreme are whole, and wrap around."""
     weights = -weights if stencil.kind == "max" else weights
+    if stencil.kind == "sum" and stencil.working:
+        # A weight that was rounded to zero would make a NaN of an infinity.
+        least = np.finfo(stencil.working).smallest_subnormal
+        weights = np.where(abs(weights) < least, np.sign(weights) * least, weights)
     with np.errstate(over="ignore", invalid="ignore"):
         whole = weights if stencil.working else weights.astype(np.int64)
         return whole.astype(value_type(stencil, source))

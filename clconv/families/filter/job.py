@@ -11,7 +11,7 @@ from clconv.core.elements import DType
 from clconv.core.job import Operand
 from clconv.core.options import Shape
 from clconv.core.pieces import Block
-from clconv.families.filter.stencil import Stencil
+from clconv.families.filter.stencil import Pass, Stencil
 
 
 @dataclass(frozen=True)
@@ -33,16 +33,18 @@ class Cells:
 
 @dataclass(frozen=True)
 class Spread:
-    """Carries a truth of the first source along an axis, as far as the second source is true.
+    """Carries `truth` from cell to cell of the first source, as far as the second source is true.
 
-    It is a short cut for many dilations. It stops at the edge of a block, so only what it leads to
-    in the end is the same however the image is cut. The sources' bytes must be zero or one.
+    A cell takes it from those in its window. It is a short cut for many dilations, and goes as far
+    as the device and the block allow; so only what it leads to in the end is always the same. The
+    sources' bytes must be zero or one.
     """
 
-    axis: int
-    forward: bool
-    backward: bool
+    window: Pass
     truth: bool
+
+    def transposed(self, order: Shape) -> "Spread":
+        return Spread(self.window.transposed(order), self.truth)
 
 
 class Step(NamedTuple):
@@ -77,16 +79,12 @@ def halo_of(steps: Steps, axis: int) -> Halo:
 
 def transposed(steps: Steps, order: Shape) -> Steps:
     """The same filter, for images whose axes have been put in that order."""
-
-    def moved(step: Step) -> Step:
-        match step.operation:
-            case Stencil() as stencil:
-                return step._replace(operation=stencil.transposed(order))
-            case Spread(axis, forward, backward, truth):
-                return step._replace(operation=Spread(order.index(axis), forward, backward, truth))
-        return step
-
-    return tuple(map(moved, steps))
+    return tuple(
+        step._replace(operation=step.operation.transposed(order))
+        if isinstance(step.operation, Stencil | Spread)
+        else step
+        for step in steps
+    )
 
 
 def region_read(step: Step, region: Block, shape: Shape) -> Block:

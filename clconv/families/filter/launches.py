@@ -1,5 +1,6 @@
 """What all the kernels of a stencil share: as few axes as possible, and their first arguments."""
 
+from copy import copy
 from dataclasses import dataclass
 from math import prod
 from typing import Any, NamedTuple
@@ -19,6 +20,8 @@ from clconv.families.filter.views import View
 _USUAL_AXES = 3
 #: Last axes with more cells than this fill vectors by themselves.
 _WIDEST_INNER = 64
+#: A row of up to so many cells costs more to find than to fold.
+SHORT_ROW = 15
 
 
 @dataclass(frozen=True)
@@ -53,10 +56,12 @@ class ImageAxis(NamedTuple):
 
 
 class Image(NamedTuple):
-    #: The source's cells are neighbours along the last.
+    #: The source's cells are neighbours along the last, unless a kernel has reordered them.
     axes: tuple[ImageAxis, ...]
     #: The cells at each coordinate of the last axis, such as a pixel's colours.
     inner: int
+    #: They are neighbours in the source, and so far apart in the target.
+    inner_pitch: int
 
 
 class TileAxis(NamedTuple):
@@ -81,20 +86,27 @@ class Part:
         self.stencil, self.source, self.target = stencil, source, target
         self.value = codes.value_type(stencil, source.pointer.dtype)
         axes, numbers = _merged(stencil, source, target)
-        inner, last = 1, axes[-1]
-        if len(axes) > 1 and last.taps == 1 and last.size <= _WIDEST_INNER and _joins(*axes[-2:]):
-            inner = axes.pop().size
+        inner, last = ImageAxis(target_pitch=1), axes[-1]
+        widest = _WIDEST_INNER if last.target_pitch == 1 else SHORT_ROW
+        is_joined = len(axes) > 1 and axes[-2].source_pitch == last.size
+        if is_joined and last.taps == 1 and last.size <= widest:
+            inner = axes.pop()
         # The first axis stays first, since kernels march along it.
         at = int(len(axes) > 1)
         for _ in range(_USUAL_AXES - len(axes)):
             axes.insert(at, ImageAxis())
             numbers.insert(at, None)
-        self.image, self._numbers = Image(tuple(axes), inner), numbers[: len(axes)]
+        self.image, self._numbers = (
+            Image(tuple(axes), inner.size, inner.target_pitch),
+            numbers[: len(axes)],
+        )
 
-    def reorder(self, order: Shape) -> None:
-        """Moves the launch's axes. The last must stay."""
-        self.image = self.image._replace(axes=tuple(self.image.axes[axis] for axis in order))
-        self._numbers = [self._numbers[axis] for axis in order]
+    def reordered(self, order: Shape) -> "Part":
+        """With the launch's axes in that order. The last must stay if it has inner cells."""
+        moved = copy(self)
+        moved.image = self.image._replace(axes=tuple(self.image.axes[axis] for axis in order))
+        moved._numbers = [self._numbers[axis] for axis in order]
+        return moved
 
     @property
     def fold(self) -> str:
@@ -193,7 +205,3 @@ def _follows(outer: ImageAxis, inner: ImageAxis) -> bool:
     """Whether both images step from the end of one run of `inner` straight to the next."""
     pitches = (inner.size * inner.source_pitch, inner.out * inner.target_pitch)
     return (outer.source_pitch, outer.target_pitch) == pitches
-
-
-def _joins(outer: ImageAxis, last: ImageAxis) -> bool:
-    return last.target_pitch == 1 and outer.source_pitch == last.size

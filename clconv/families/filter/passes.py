@@ -19,6 +19,8 @@ from clconv.families.filter.views import View
 
 #: On a CPU, a window of up to so many cells has no halo that is worth another trip through memory.
 _SMALL_WINDOW = 20**3
+#: A longer box would be slow even to plan for a kernel that stages it.
+_LONGEST_STAGED = 2**15
 
 
 class Kernel(Protocol):
@@ -54,8 +56,8 @@ def _staging(device: Device) -> Callable[[Part, Device], Kernel]:
 
 
 def _is_small(stencil: Stencil, device: Device) -> bool:
-    window = prod(prod(one.taps) for one in stencil.passes)
-    return device.schedule == "vector" and window <= _SMALL_WINDOW
+    taps = [one.taps[axis] for one in stencil.passes for axis in one.axes]
+    return device.schedule == "vector" and len(taps) <= 3 and prod(taps) <= _SMALL_WINDOW
 
 
 @lru_cache(maxsize=256)
@@ -93,12 +95,15 @@ def _quickest(stencil: Stencil, source: View, target: View, device: Device, plai
     views.append(target)
 
     def kernels(first: int, stop: int) -> list[Kernel]:
-        kinds = [] if plain else [_staging(device)]
+        is_vast = any(
+            one.is_line and one.count > _LONGEST_STAGED for one in stencil.passes[first:stop]
+        )
+        kinds = [] if plain or (is_vast and stencil.kind != "rank") else [_staging(device)]
         if stop == first + 1:
-            kinds += [ScanKernel] * (stencil.passes[first].is_line and stencil.kind != "rank")
-            kinds += [CellKernel] * (plain or device.schedule == "tiled")
-        part = stencil.only(first, stop), views[first], views[stop]
-        return [kind(Part(*part), device) for kind in kinds]
+            is_line = stencil.passes[first].is_line and stencil.kind != "rank"
+            kinds.append(ScanKernel if is_line else CellKernel)
+        part = Part(stencil.only(first, stop), views[first], views[stop])
+        return [kind(part, device) for kind in kinds]
 
     # The quickest way to run the passes from each one on.
     ways = {count: _Way()}

@@ -16,8 +16,8 @@ from clconv.families.filter.planes import Fold
 LINES, COLUMNS = 4, 3
 #: Runs along a row would need too long a register tile under more cells to a pixel than this.
 _MOST_COLOURS = 8
-#: Results are set to their window's centre unchecked, if they lie within at most so many roundings.
-_MOST_SLACK = 16
+#: A slack that lets every sum be doubted, and still fits a lane.
+_MOST_SLACK = 2**30
 
 
 class FoldRow(NamedTuple):
@@ -42,10 +42,11 @@ class FoldRow(NamedTuple):
     #: The taps of a scan, or zero.
     scanned: int
     #: For smoothing: the number of the offset under the largest weight, and the most roundings by
-    #: which a window of equal cells can miss their value. That is negated if such cells are to be
-    #: compared, and zero if it does not smooth.
-    centre: int
-    slack: int
+    #: which a window of equal cells can miss their value. That is zero if it does not smooth.
+    centre: int = 0
+    slack: int = 0
+    #: Whether some weight is not positive, so that equal infinities sum to a NaN.
+    is_mixed: int = 0
 
 
 class Cover(NamedTuple):
@@ -88,17 +89,18 @@ class Lines:
         within = np.arange(self.loads) - np.repeat(np.cumsum(reads) - reads, reads)
         return np.asarray(np.repeat(firsts, reads) + within * step)
 
-    def flatness(self, dtype: DType) -> tuple[int, int]:
-        """The `centre` and `slack` of a `FoldRow`."""
+    def flatness(self, dtype: DType) -> dict[str, int]:
+        """The fields of a `FoldRow` for smoothing."""
         if not self.fold.smooths or self.fold.scans:
-            return 0, 0
-        weights = self.fold.weights[self.order].astype(dtype).astype(np.longdouble)
+            return {}
+        with np.errstate(all="ignore"):
+            weights = self.fold.weights[self.order].astype(dtype).astype(np.longdouble)
+            # Each addition errs by its own sum's rounding, or if subnormal by a whole one.
+            added = max(abs(weights).cumsum().sum(), len(weights) / 2) + 2
+            slack = np.fmin(added + abs(weights.sum() - 1) / (np.finfo(dtype).eps / 2), _MOST_SLACK)
         tap = int(weights.argmax())
         centre = tap + (self.height - 1) * int((np.cumsum(self.lengths) <= tap).sum())
-        # Each addition errs by its own sum's rounding, which for subnormal numbers is a whole one.
-        added = max(float(abs(weights).cumsum().sum()), len(weights) / 2) + 2
-        slack = ceil(added + abs(weights.sum() - 1) / (np.finfo(dtype).eps / 2))
-        return centre, slack if slack <= _MOST_SLACK and weights.min() > 0 else -slack
+        return {"centre": centre, "slack": ceil(slack), "is_mixed": int(weights.min() <= 0)}
 
     def cover(self, extent: Sequence[int], pitches: Shape, lanes: int, width: int) -> Cover:
         """`extent` and `pitches` are those of the plane's axes. A tile is `width` wide."""
@@ -129,7 +131,7 @@ class Lines:
 
 def best_lines(fold: Fold, part: Part, lanes: int) -> Lines:
     """Those with the fewest loads."""
-    axes, inner = part.image
+    axes, inner, _ = part.image
     row = len(axes) - 1
     spread = [int(axis) for axis in np.flatnonzero(fold.places.any(0))]
     if fold.scans:

@@ -2,23 +2,18 @@
 
 from collections.abc import Iterator
 from functools import partial
-from math import inf, prod
+from math import inf
 
 from clconv.core.builder import PlanBuilder
 from clconv.core.device import Device
-from clconv.core.elements import element
 from clconv.core.job import Operand
-from clconv.core.options import ceil_div
-from clconv.core.plan import Argument, Candidate, Launch, Plan, Pointer, needs_wide
+from clconv.core.plan import Candidate, Plan, Pointer
 from clconv.families.filter.cells import cells_launch
 from clconv.families.filter.job import Cells, FilterJob, Given, Spread, region_read
 from clconv.families.filter.passes import stencil_plan
+from clconv.families.filter.spreading import spread_plan
 from clconv.families.filter.stencil import Stencil
 from clconv.families.filter.views import View
-from clconv.schedules.items import per_item
-
-#: On a CPU, an item of a `Spread` takes so many neighbouring lines, which then share vectors.
-_SPREAD_LINES = 4096
 
 
 def candidates(job: FilterJob, device: Device) -> Iterator[Candidate]:
@@ -59,7 +54,7 @@ def _plan(label: str, job: FilterJob, device: Device, plain: bool) -> Plan:
             builder.launch(cells_launch(operation, sources, target, device))
         elif isinstance(operation, Spread):
             image, mask = (dense(f"{name}, source {i}", view) for i, view in enumerate(sources))
-            builder.launch(_spread(operation, image, mask, target, device))
+            builder.call(spread_plan(operation, image, mask, target, device))
     return builder.build()
 
 
@@ -71,19 +66,3 @@ def _call_stencil(
     named = [one._replace(pointer=one.pointer._replace(buffer=name)) for name, one in views.items()]
     plan = stencil_plan(stencil, *named, device, plain)
     builder.call(plan, {name: view.pointer.buffer for name, view in views.items()})
-
-
-def _spread(spread: Spread, image: View, mask: View, target: View, device: Device) -> Launch:
-    shape, axis = target.shape, spread.axis
-    inner = prod(shape[axis + 1 :])
-    lines = min(inner, _SPREAD_LINES) if device.schedule == "vector" else 1
-    arguments: dict[str, Argument] = {
-        "source": image.pointer,
-        "mask": mask.pointer,
-        "target": target.pointer._replace(writes=True),
-        **{"length": shape[axis], "inner": inner, "lines": lines, "runs": ceil_div(inner, lines)},
-        **{name: int(getattr(spread, name)) for name in ("forward", "backward", "truth")},
-    }
-    count = prod(shape[:axis]) * ceil_div(inner, lines)
-    wide, items = needs_wide(prod(shape)), 1 if lines > 1 else None
-    return per_item("filter/spread", element(bool), arguments, count, device, wide, items)

@@ -68,6 +68,10 @@ class Pass:
         return [axis for axis, taps in enumerate(self.taps) if taps > 1]
 
     @property
+    def pads_with_cval(self) -> bool:
+        return any(self.reach[axis].mode == "zeros" for axis in self.axes)
+
+    @property
     def is_line(self) -> bool:
         """Whether it is an unbroken run on one axis, with all its cells alike."""
         return len(self.axes) == 1 and not (self.footprint_bytes or self.weight_bytes)

@@ -51,10 +51,11 @@ class TiledFold(NamedTuple):
 
 class TiledKernel:
     def __init__(self, part: Part, device: Device) -> None:
-        self.part, self._device, self._items = part, device, min(_ITEMS, device.max_items)
-        real = [axis.size > 1 or axis.taps > 1 for axis in part.image.axes]
+        self._device, self._items = device, min(_ITEMS, device.max_items)
+        *outer, _ = real = [axis.size > 1 or axis.taps > 1 for axis in part.image.axes]
         # An image of two axes is one plane: marching would give each row barriers of its own.
-        part.reorder((*sorted(range(len(real) - 1), key=real.__getitem__), len(real) - 1))
+        order = (*sorted(range(len(outer)), key=real.__getitem__), len(outer))
+        self.part = part = part.reordered(order)
         self._axes = part.image.axes
         rooms = [n for n in _ROOM_BYTES if n + 8 * LISTED <= device.local_bytes]
         self._rooms = [nbytes // part.value.itemsize for nbytes in rooms] or [0]

@@ -1,5 +1,6 @@
 """A stencil on CPUs: each worker marches through a tile; see planes.py and filter/vector.mako."""
 
+from dataclasses import replace
 from math import prod
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from clconv.core.job import Operand
 from clconv.core.layout import dense_pitches
 from clconv.core.options import Shape, ceil_div, round_up
 from clconv.core.plan import Plan
-from clconv.families.filter.launches import Part, TileAxis
+from clconv.families.filter.launches import SHORT_ROW, Part, TileAxis
 from clconv.families.filter.networks import network_for, steps_of
 from clconv.families.filter.planes import Layout, Scanning, folds_of, halos_of
 from clconv.families.filter.register_tiles import COLUMNS, LINES, Cover, FoldRow, Lines, best_lines
@@ -22,6 +23,8 @@ from clconv.schedules.vector.workers import odd_lines, worker_plan
 
 #: A result whose axes lie in another order is transposed in squares of up to this side.
 SIDE = 8
+#: Fewer workers run if together they would take more than this.
+_ALL_SCRATCH_BYTES = 64 * 2**20
 #: A line of this many taps is quicker by a scan.
 _SCAN_TAPS = 13
 
@@ -36,7 +39,7 @@ class Tiling(NamedTuple):
     slot: int
     end: int
     #: Where rows are transposed, and where a worker's scratch ends.
-    turned_rows: int
+    transposed: int
     room: int
     folds: int
     #: The planes of results that the last fold makes at once.
@@ -60,10 +63,10 @@ class _Shape(NamedTuple):
 
 class VectorKernel:
     def __init__(self, part: Part, device: Device) -> None:
-        self.part, self._device, self._network = part, device, network_for(part)
+        self.part = part = part.reordered(_march_order(part))
+        self._device, self._network = device, network_for(part)
         self._lanes = device.vector_bytes // part.value.itemsize
         self._width = self._lanes * (1 if self._network else COLUMNS)
-        part.reorder(_march_order(part))
         self._axes, inner = part.image.axes, part.image.inner
         self._folds = folds_of(part, Scanning(_SCAN_TAPS, self._width))[0]
         self._halos = halos_of(self._folds)
@@ -72,15 +75,20 @@ class VectorKernel:
         self._batch = last.height if last.along == 0 else 1
         first, *middle, row = self._axes
         self._is_across = middle[-1].target_pitch == 1 and middle[-1].out >= SIDE
-        starts = [first.out, *(max(16, 2 * axis.taps) for axis in middle), 1024 / inner]
+        side = 16 ** (1 / len(middle))
+        starts = [first.out, *(max(side, 2 * axis.taps - 4) for axis in middle), 1024 / inner]
         if self._is_across:
             starts[-2:] = max(starts[-2], 128), 256
         ladders = [search.Ladder.cutting(first.out, 1, starts[0] / device.compute_units)]
         for axis, start in zip(middle, starts[1:]):
-            ladders.append(search.Ladder.cutting(axis.out, LINES if axis.taps > 1 else 1, start))
+            unit = LINES if axis.taps > 1 and len(middle) <= 2 else 1
+            ladders.append(search.Ladder.cutting(axis.out, unit, start))
         ladders.append(search.Ladder.cutting(row.out, 1, max(starts[-1], 4 * row.taps)))
         self._tile = search.descend(lambda tile: self._estimate(tile).seconds(device), ladders)
-        self.seconds = self._estimate(self._tile).seconds(device)
+        estimate = self._estimate(self._tile)
+        workers = max(min(device.compute_units, _ALL_SCRATCH_BYTES // estimate.scratch_bytes), 1)
+        self._device = replace(device, compute_units=workers)
+        self.seconds = estimate.seconds(self._device)
 
     def _shape(self, tile: Shape) -> _Shape:
         inner, itemsize = self.part.image.inner, self.part.value.itemsize
@@ -146,7 +154,6 @@ class VectorKernel:
             read = max(
                 read, int(offsets[-1].max(initial=layout.end)) + cover.end(self._lanes, self._width)
             )
-            centre, slack = lines.flatness(part.value)
             row = FoldRow(
                 to=layout.starts[number + 1],
                 **cover._replace(line_step=cover.line_step or shape.result_step)._asdict(),
@@ -154,7 +161,7 @@ class VectorKernel:
                 first_run=sum(len(one.lengths) for one in before), runs=len(lines.lengths),
                 lone_taps=int((lines.lengths == 1).sum()), pairs=int((lines.lengths == 2).sum()),
                 first_weight=sum(len(one.order) for one in before),
-                scanned=fold.scans * lines.height, centre=centre, slack=slack,
+                scanned=fold.scans * lines.height, **lines.flatness(part.value),
             )  # fmt: skip
             rows.append(row)
         # Whole register tiles may read past their planes, and so past the ring.
@@ -184,9 +191,14 @@ class VectorKernel:
 def _march_order(part: Part) -> Shape:
     """The first filtered axis goes first, since a ring reads its halo only once.
 
-    But if the target's cells are neighbours on some outer axis, that makes a plane's rows.
+    But if the target's cells are neighbours on some outer axis, that makes a plane's rows. And a
+    short last axis gives way to a long one, whose cells are then copied singly.
     """
-    axes, (*outer, row) = part.image.axes, range(len(part.image.axes))
+    axes, row = part.image.axes, len(part.image.axes) - 1
+    if part.image.inner == 1 and axes[row].size <= SHORT_ROW:
+        long = [axis for axis in range(row) if axes[axis].size > 2 * SHORT_ROW]
+        row = max(long, default=row)
+    outer = [axis for axis in range(len(axes)) if axis != row]
     across = [axis for axis in outer if axes[axis].target_pitch == 1 and axes[axis].out >= SIDE]
     others = [axis for axis in outer if axis not in across]
     first = next((axis for axis in others if axes[axis].taps > 1), others[0])

@@ -11,6 +11,8 @@ from clconv.core.options import Shape, choice, integer
 from clconv.families.filter.stencil import Reach
 from clconv.ops.arguments import Input, as_array
 
+# NumPy moved it in 1.25.
+AxisError: Any = getattr(np, "exceptions", np).AxisError
 #: Our padding mode for each of SciPy's. Its "reflect" is not ours, which is PyTorch's.
 MODES = {
     "reflect": "symmetric",
@@ -34,12 +36,15 @@ class BadType(TypeError, RuntimeError):
     """The same, for an output of the wrong kind."""
 
 
-class BadRadius(TypeError, ValueError):
+class BadRadius(TypeError, BadValue):
     """SciPy takes a fractional radius for a bad value."""
 
 
-class BadAxis(ValueError, IndexError):
-    """As NumPy's `AxisError` is."""
+class BadAxis(AxisError, BadValue):  # type: ignore[misc]
+    """For an axis that the input does not have."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])
 
 
 def padding(mode: Any) -> str:
@@ -82,7 +87,7 @@ def window_reach(taps: Shape, origin: Any, axes: Shape, mode: Any) -> list[Reach
 
 
 def line_reach(ndim: int, axis: int, taps: int, origin: Any, mode: Any) -> list[Reach]:
-    own = _reach(taps, origin, padding(mode))
+    own = _reach(taps, each("origin", origin, (axis,))[0], padding(mode))
     return [own if number == axis else Reach() for number in range(ndim)]
 
 
@@ -90,9 +95,7 @@ def _reach(taps: int, origin: Any, mode: str) -> Reach:
     """An origin of zero centres the taps."""
     low = taps // 2 + integer("origin", origin)
     if not 0 <= low < taps:
-        raise ValueError(
-            f"origin must be {-(taps // 2)} to {(taps - 1) // 2} for {taps} taps, got {origin}"
-        )
+        raise ValueError(f"origin must be {-(taps // 2)} to {(taps - 1) // 2} for {taps} taps")
     return Reach(low, taps - 1 - low, mode)
 
 

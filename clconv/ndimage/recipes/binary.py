@@ -33,13 +33,10 @@ class Morph(NamedTuple):
         structure = args.expanded(structure, axes, ndim)
         return Pass.of(args.window_reach(structure.shape, origin, axes, "constant"), structure)
 
-    def reads(self, ndim: int, axis: int = 0, shift: int = 0) -> bool:
-        """Whether a result reads the cell that lies `shift` from its own."""
+    def has_centre(self, ndim: int) -> bool:
+        """Then it changes each cell at most once, however often it is repeated."""
         window = self.window(ndim)
-        at = [one.low + shift * (number == axis) for number, one in enumerate(window.reach)]
-        return all(0 <= i < n for i, n in zip(at, window.taps)) and bool(
-            window.footprint[tuple(at)]
-        )
+        return bool(window.footprint[tuple(reach.low for reach in window.reach)])
 
 
 def _structure(name: str, structure: Any, axes: Shape) -> NDArray[np.bool_]:
@@ -81,7 +78,7 @@ def _truths(recipe: Recipe) -> tuple[Value, Value | None]:
 
 
 def _as_result(recipe: Recipe, value: Value) -> Value:
-    return recipe.cast(value, recipe.result_type(default=BOOL))
+    return recipe.cast(value, recipe.settle_result(default=BOOL))
 
 
 def morphed(recipe: Recipe, morphs: Sequence[Morph], iterations: Any) -> Value:
@@ -92,14 +89,12 @@ def morphed(recipe: Recipe, morphs: Sequence[Morph], iterations: Any) -> Value:
     return _as_result(recipe, image)
 
 
-def hurried(recipe: Recipe, morph: Morph) -> Value:
-    """At least one `morph`, whose structure has its centre. It leads to where they all would."""
+def round_of(recipe: Recipe, morph: Morph) -> Value:
+    """At least one `morph`, which has its centre, and as many more as a spread is worth."""
     image, mask = _truths(recipe)
     allowed = mask or recipe.cells("1", [image], BOOL)
-    for axis in range(recipe.ndim):
-        ways = [morph.reads(recipe.ndim, axis, shift) for shift in (-1, 1)]
-        if any(ways):
-            image = recipe.spread(Spread(axis, ways[0], ways[1], morph.dilates), image, allowed)
+    if recipe.ndim:
+        image = recipe.spread(Spread(morph.window(recipe.ndim), morph.dilates), image, allowed)
     return _as_result(recipe, _times(recipe, image, morph, 1, mask))
 
 

@@ -53,7 +53,9 @@ def _factors(weights: Floats, axis: int, working: DType) -> tuple[Floats, Floats
     else:
         line, slack = line / abs(line).sum(), _FACTOR_ROUNDINGS * float(np.finfo(working).eps)
     rest = rest / line.flat[peak[axis]]
-    return (line, rest) if abs(line * rest - weights).sum() <= slack * abs(weights).sum() else None
+    is_near = abs(line * rest - weights).sum() <= slack * abs(weights).sum()
+    # A zero must stay one, since it keeps a NaN out.
+    return (line, rest) if is_near and not (line * rest)[weights == 0].any() else None
 
 
 def _with_weights(step: Pass, weights: Floats) -> Pass:

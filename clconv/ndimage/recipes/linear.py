@@ -28,8 +28,8 @@ def _applied(
     recipe: Recipe, passes: Sequence[Pass], cval: Any, dtype: DType | None = None
 ) -> list[Value]:
     """To the input, or to each of its parts."""
-    result = recipe.result_type(len(recipe.parts) > 1) if dtype is None else dtype
-    parts = zip(recipe.parts, recipe.cvals(cval))
+    result = recipe.settle_result() if dtype is None else dtype
+    parts = zip(recipe.parts, recipe.cvals(cval if passes else 0))
     return [correlated(recipe, image, passes, outside, result) for image, outside in parts]
 
 
@@ -40,7 +40,7 @@ def _weighted(
     weights = args.on_host(weights)
     if not _is_complex(weights):
         return _applied(recipe, [make(weights)], cval)
-    result, weights = recipe.result_type(is_complex=True), np.asarray(weights)
+    result, weights = recipe.settle_result(is_complex=True), np.asarray(weights)
     parts = (weights.real, -weights.imag if conjugates else weights.imag)
     by_real, by_imaginary = (_applied(recipe, [make(part)], cval, result) for part in parts)
     if len(recipe.parts) == 1:
@@ -137,7 +137,8 @@ def gaussian_line(
 ) -> list[Value]:  # fmt: skip
     if not real_number("sigma", sigma) > 0:
         raise ValueError(f"sigma must be positive, got {sigma}")
-    return gaussian(recipe, sigma, [order], [mode], cval, truncate, [radius], [axis])
+    weights = _bell(float(sigma), order, real_number("truncate", truncate), radius)
+    return _applied(recipe, [_line(recipe, args.one_axis(axis, recipe.ndim), weights, mode)], cval)
 
 
 def lines_of_box(recipe: Recipe, size: Any, mode: Any, origin: Any, axes: Any) -> list[Pass]:
@@ -182,7 +183,7 @@ def edges(recipe: Recipe, axis: Any, mode: Any, cval: Any, centre: int) -> list[
 
 def _term_type(recipe: Recipe) -> DType:
     """The result's, as in SciPy, unless that is a float of 16 bits."""
-    result = recipe.result_type(len(recipe.parts) > 1)
+    result = recipe.settle_result()
     return FLOAT32 if element(result).codec else result
 
 
@@ -201,7 +202,7 @@ def _total(recipe: Recipe, terms: Sequence[Value], term: str = "{0}", last: str 
 
 
 def _summed(recipe: Recipe, terms: Sequence[Sequence[Pass]], cval: Any) -> list[Value]:
-    result = recipe.result_type(len(recipe.parts) > 1)
+    result = recipe.settle_result()
     parts = zip(*(_applied(recipe, passes, cval, _term_type(recipe)) for passes in terms or [[]]))
     return [recipe.cast(recipe.joined(part) or _total(recipe, part), result) for part in parts]
 
@@ -209,7 +210,7 @@ def _summed(recipe: Recipe, terms: Sequence[Sequence[Pass]], cval: Any) -> list[
 def laplace(recipe: Recipe, mode: Any, cval: Any, axes: Any) -> list[Value]:
     modes = args.by_axis(recipe.ndim, axes, mode=mode)
     lines = [_line(recipe, axis, [1, -2, 1], own["mode"]) for axis, own in modes]
-    result, image = recipe.result_type(len(recipe.parts) > 1), recipe.parts[0]
+    result, image = recipe.settle_result(), recipe.parts[0]
     is_modular = not is_float(image.dtype) and result.kind != "b" and recipe.cvals(cval)[0] % 1 == 0
     if len(lines) < 2 or not (is_float(result) or is_modular):
         return _summed(recipe, [[line] for line in lines], cval)
@@ -249,7 +250,7 @@ def gradient_magnitude(
     recipe: Recipe, sigma: Any, mode: Any, cval: Any, axes: Any, *more: tuple[str, Any]
 ) -> list[Value]:
     """As in SciPy, it smooths every axis, whichever `axes` it differentiates."""
-    result, dtype = recipe.result_type(len(recipe.parts) > 1), _term_type(recipe)
+    result, dtype = recipe.settle_result(), _term_type(recipe)
     terms = _derivatives(recipe, sigma, 1, mode, axes, dict(more))
     if not terms:
         return _applied(recipe, [], cval)

@@ -11,7 +11,7 @@ from clconv.core.elements import FLOAT32, FLOAT64, DType, is_element, is_float, 
 from clconv.errors import UnsupportedException
 from clconv.families.filter.job import Cells, Given, Spread, Step, Steps
 from clconv.families.filter.stencil import Stencil
-from clconv.ndimage.recipes.arguments import BadAxis, BadRadius, BadType, BadValue
+from clconv.ndimage.recipes.arguments import BadType, BadValue
 from clconv.ndimage.recipes.precision import Bounds, sums_type
 from clconv.ops.arguments import real_number
 
@@ -92,8 +92,12 @@ class Recipe:
             raise TypeError(f"input must hold real numbers, got dtype {self._source}")
         return self.parts[0]
 
-    def result_type(self, is_complex: bool = False, default: DType | None = None) -> DType:
-        """That of the result, or of each of its parts. A `default` yields only to an array."""
+    def settle_result(self, is_complex: bool = False, default: DType | None = None) -> DType:
+        """Fixes the result's type, and gives that of each of its parts.
+
+        It is complex if the input is, or under `is_complex`. A `default` yields only to an array.
+        """
+        is_complex |= len(self.parts) > 1
         asked = self.output
         if default is not None and not asked.is_array:
             self._result = default
@@ -121,7 +125,8 @@ class Recipe:
 
     def real_type(self, value: Value) -> DType:
         """The floating type that holds its cells."""
-        is_enough = np.can_cast(value.dtype, FLOAT32) or value.bounds.magnitude <= 2**24
+        is_small = not is_float(value.dtype) and value.bounds.magnitude <= 2**22
+        is_enough = np.can_cast(value.dtype, FLOAT32) or is_small
         return FLOAT32 if is_enough else FLOAT64
 
     def stencil(
@@ -196,7 +201,7 @@ class Recipe:
         bounds: Bounds | None = None,
     ) -> Value:  # fmt: skip
         self._steps.append(Step(operation, tuple(one.number for one in sources), dtype))
-        is_known = bounds is not None and not is_float(dtype) and bounds.fit(dtype)
+        is_known = bounds is not None and bounds.fit(dtype)
         return Value(
             len(self._steps) - 1, dtype, bounds if bounds and is_known else Bounds.of(dtype)
         )
@@ -216,7 +221,7 @@ Maker: TypeAlias = Callable[..., Value | Sequence[Value]]
 def made(recipe: Recipe, make: Maker, options: Sequence[Any]) -> Filter:
     try:
         result = make(recipe, *options)
-    except (BadValue, BadAxis, BadRadius):
+    except BadValue:
         raise
     except ValueError as error:
         raise BadValue(*error.args) from None

@@ -10,6 +10,7 @@ from clconv.core.elements import FLOAT64, DType, element, is_float
 from clconv.families.filter.stencil import Pass, Stencil
 from clconv.ndimage.recipes import precision
 from clconv.ndimage.recipes.factors import normalised, separated
+from clconv.ndimage.recipes.precision import Bounds
 from clconv.ndimage.recipes.recipe import Recipe, Value
 
 #: The mean `a`, whose bits are float64's, as a 64-bit integer. If it equals the cell `b` as nearly
@@ -28,8 +29,9 @@ def correlated(
     """SciPy pads each pass with `cval`, and casts each pass's sums to `result`."""
     if not passes:
         return recipe.cast(image, result)
-    cval = cval if any(map(_pads_with_cval, passes)) else 0.0
-    bounds = precision.sum_bounds(passes, image.bounds, cval)
+    cval = cval if any(step.pads_with_cval for step in passes) else 0.0
+    cells = Bounds.of(image.dtype) if is_float(image.dtype) else image.bounds
+    bounds = precision.sum_bounds(passes, cells, cval)
     whole = all(precision.is_whole(np.append(step.weights, cval)) for step in passes)
     from_integers, truncates = not is_float(image.dtype), not is_float(result)
     # Whole sums wrap around alike, however often they are cast. Means are nearer the truth if they
@@ -63,16 +65,12 @@ def correlated(
     return recipe.cells(_WIDE_MEAN, [sums, image], result, image.dtype, raw=True)
 
 
-def _pads_with_cval(step: Pass) -> bool:
-    return any(step.reach[axis].mode == "zeros" for axis in step.axes)
-
-
 def _padded_alike(passes: Sequence[Pass], cval: float, working: DType) -> list[list[Pass]]:
     """A stencil pads once, so a pass joins those before it only if they leave `cval` as it is."""
     groups: list[list[Pass]] = [[]]
     for step in passes:
         is_kept = cval == 0 or all(precision.sums_to_one(one, working) for one in groups[-1])
-        if _pads_with_cval(step) and not is_kept:
+        if step.pads_with_cval and not is_kept:
             groups.append([])
         groups[-1].append(step)
     return groups

@@ -34,8 +34,9 @@ ${k.head}
   index_t rest = GID_0 * LDIM_0 + LID_0;
   if (rest >= count) return;
   const Codes codes = CODES(code_table);
-  index_t to = take(&rest, image.inner), corner = 0, start[${p.ndim}];
-  GLOBAL_MEM const source_cell *from = (GLOBAL_MEM const source_cell *)source + to;
+  const index_t within = take(&rest, image.inner);
+  index_t to = within * image.inner_pitch, corner = 0, start[${p.ndim}];
+  GLOBAL_MEM const source_cell *from = (GLOBAL_MEM const source_cell *)source + within;
   bool is_inside = true;
 % for axis in reversed(range(p.ndim)):
 <% a = f"image.axes[{axis}]" %>\

@@ -22,7 +22,8 @@ ${k.head}
   if (rest >= count) return;
   const Codes codes = CODES(code_table);
   /* `tails` is dense, and has the results' shape. */
-  index_t from = take(&rest, image.inner), to = from, tail = from, pitch = image.inner, first = 0, tail_pitch = 0;
+  index_t from = take(&rest, image.inner), to = from * image.inner_pitch, tail = from;
+  index_t pitch = image.inner, first = 0, tail_pitch = 0;
   ImageAxis line = image.axes[0];
 % for axis in reversed(range(p.ndim)):
   {

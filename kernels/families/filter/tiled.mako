@@ -57,11 +57,11 @@ ${k.head}
     local_barrier();
 
     /* The ring's oldest plane lies in the slot that is filled next. */
-    const index_t next_turn = turn + tiling.slot < tiling.end - tiling.ring ? turn + tiling.slot : 0;
+    const index_t oldest = next_turn(turn, &tiling);
     const index_t done = plane - (first.taps - 1);
     for (int number = 0; number < tiling.folds - (done < 0); number++) {
       const TiledFold fold = ((GLOBAL_MEM const TiledFold *)folds)[number];
-      const index_t own_turn = number == tiling.folds - 1 ? next_turn : turn, taps = fold.taps;
+      const index_t own_turn = number == tiling.folds - 1 ? oldest : turn, taps = fold.taps;
       LOCAL_MEM_ARG value *to = planes + turned(fold.to, turn, tiling.ring, tiling.end);
       for (int at = item; at < fold.cells; at += ${len(own)} * items) {
 % for i in own:
@@ -96,16 +96,17 @@ ${folding.select(p, "value", len(own), lambda tap, i: f"LINE({tap})[at{i}]", str
     }
 
     const TiledFold last = ((GLOBAL_MEM const TiledFold *)folds)[tiling.folds - 1];
-    GLOBAL_MEM target_cell *results = (GLOBAL_MEM target_cell *)target + (origin[0] + MAX(done, 0)) * first.target_pitch;
+    GLOBAL_MEM target_cell *results = (GLOBAL_MEM target_cell *)target;
+    results += (origin[0] + MAX(done, 0)) * first.target_pitch;
     EACH_CELL(done < 0 ? 0 : last.cells) {
       if (writes[row] < 0 || column >= extent[ROW] * image.inner) continue;
       index_t across = column;
-      if (step != image.inner) {
+      if (step != image.inner || image.inner_pitch != 1) {
         const index_t within = take(&across, image.inner);
-        across = across * step + within;
+        across = across * step + within * image.inner_pitch;
       }
       results[writes[row] + across] = cell_of(planes[last.to + i], &codes);
     }
-    turn = next_turn;
+    turn = oldest;
   }
 }

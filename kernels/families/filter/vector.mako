@@ -69,7 +69,7 @@ ${k.body_head}
   GLOBAL_MEM index_t *edges = writes + tiling.rows, *lines = edges + tiling.edges;
   /* Lanes past a row's end are folded too, and stray bits could make that slow. */
   VECTORISE for (index_t i = 0; i < tiling.room; i++) scratch[i] = 0;
-  const ImageAxis *first = &image.axes[0], *row = &image.axes[ROW];
+  const ImageAxis *first = &image.axes[0];
 
   for (index_t task; (task = draw(ticket, tasks, workers)) >= 0;) {
     index_t origin[AXES], extent[AXES];
@@ -111,11 +111,11 @@ ${k.body_head}
       }
       for (index_t i = 0; is_due && i < ready; i++, done++) {
         write_plane((GLOBAL_MEM target_cell *)target + (origin[0] + done) * first->target_pitch,
-            scratch + last->to + i * last->line_step, writes, extent[ROW], image.inner, row->target_pitch, &tiling,
-            scratch + tiling.turned_rows, code_table);
-        batch_turn = batch_turn + tiling.slot < tiling.end - tiling.ring ? batch_turn + tiling.slot : 0;
+            scratch + last->to + i * last->line_step, writes, extent[ROW], &image, &tiling,
+            scratch + tiling.transposed, code_table);
+        batch_turn = next_turn(batch_turn, &tiling);
       }
-      turn = turn + tiling.slot < tiling.end - tiling.ring ? turn + tiling.slot : 0;
+      turn = next_turn(turn, &tiling);
     }
   }
 }

@@ -60,8 +60,25 @@ def test_every_level_is_kept_and_its_neighbours_are_not(ctx, rng, name, size):
     run = getattr(ndimage, name)
     np.testing.assert_array_equal(run(image, size, axes=1, context=ctx), image)
     np.testing.assert_array_equal(run(image.T.copy(), size, axes=0, context=ctx), image.T)
-    rippled = (1 + 1e-5 * (np.arange(400) % 2)).astype("float32")
-    assert np.ptp(run(rippled, size, mode="wrap", context=ctx)) < 4e-6
+    rippled = (1e6 + rng.integers(-8, 9, 2000) / 16).astype("float32")
+    assert (run(rippled, size, context=ctx) - 1e6).std() < 0.7 * (rippled - 1e6).std()
+
+
+def test_what_is_nearly_flat_is_still_smoothed(ctx, rng):
+    stamps = 17 * 10**14 + rng.integers(0, 7, 3000)
+    got, want = (
+        ndimage.gaussian_filter(stamps, 2, context=ctx),
+        scipy.ndimage.gaussian_filter(stamps, 2),
+    )
+    assert abs(got - want).max() <= 1
+    line = np.array([0, 0, np.finfo("float32").max, np.inf], "float32")
+    assert np.isinf(ndimage.uniform_filter1d(line, 3, context=ctx)[2:]).all()
+
+
+def test_weights_at_the_ends_of_the_range(ctx):
+    assert not ndimage.correlate1d(np.zeros(9, "float32"), [1e20, -1e20, 1], context=ctx).any()
+    line = np.array([1, np.inf, 1, 1], "float32")
+    assert np.isinf(ndimage.correlate1d(line, [1e-50, 1, 1e-50], context=ctx)[:3]).all()
 
 
 def test_a_long_box_keeps_a_nan_and_a_huge_cell_to_their_windows(ctx):

@@ -7,9 +7,14 @@ from filter_checks import agree, ball, equal, image_of
 
 import clconv
 from clconv import ndimage
+from clconv.core.device import described
 from clconv.driver.cache import Cache
 from clconv.families.filter import networks, passes, solver
+from clconv.families.filter.job import FilterJob
 from clconv.families.filter.networks import exchanges
+from clconv.families.registry import modelled_plans
+from clconv.ndimage.recipes import grey, linear
+from clconv.ndimage.recipes.recipe import Output, Recipe, made
 
 
 @pytest.fixture(params=["staging", "plain"])
@@ -56,6 +61,40 @@ def test_pixels_of_any_width(forced, colours):
     equal("median_filter", image, (2, 3, 1), context=forced)
 
 
+@pytest.mark.parametrize("short", [2, 3, 9, 15, 16])
+def test_a_short_last_axis(forced, short):
+    for image in (image_of((5, 70, short)), image_of((5, 70, short)).transpose(2, 0, 1)):
+        for size in (3, (1, 3, 1), (1, 1, 14), (1, 14, 3)):
+            agree("uniform_filter", image, size, mode="constant", cval=2, context=forced)
+        equal("minimum_filter", image, footprint=ball(1), mode="wrap", context=forced)
+
+
+@pytest.mark.slow
+def test_indices_of_64_bits(forced, monkeypatch):
+    monkeypatch.setattr("clconv.core.plan.NARROW_LIMIT", 0)
+    passes.stencil_plan.cache_clear()
+    image = image_of((5, 9, 35))
+    agree("uniform_filter", image, (2, 3, 14), context=forced)
+    equal("median_filter", image, 2, context=forced)
+    equal("binary_fill_holes", image > 0, context=forced)
+    passes.stencil_plan.cache_clear()
+
+
+@pytest.mark.parametrize(
+    ("make", "options", "shape"),
+    [
+        (linear.laplace, ("reflect", 0, None), (4,) * 10),
+        (linear.gaussian, (0.3, 0, "reflect", 0, 4, None, None), (9,) * 7),
+        (grey.extreme, ("min", False, None, ball(25), None, "reflect", 0, 0, None), (200,) * 3),
+        (linear.uniform, ((4_000_001, 1), "reflect", 0, 0, None), (50, 50)),
+    ],
+)
+def test_the_workers_scratch_is_bounded(make, options, shape):
+    (steps,) = made(Recipe(len(shape), {"input": np.dtype("f")}, Output()), make, options).parts
+    job = FilterJob(steps, shape, tuple(map(range, shape)), tuple(range(len(shape))))
+    assert sum(next(modelled_plans(job, described("avx512"))).workspace) < 128 * 2**20
+
+
 def test_footprints_with_runs_of_many_lengths(forced, rng):
     image = image_of((9, 15, 40))
     for footprint in (ball(3), ball(6, 2)[None], ball(6, 2)[:, None], rng.random((3, 4, 30)) < 0.9):
@@ -64,9 +103,10 @@ def test_footprints_with_runs_of_many_lengths(forced, rng):
         agree("correlate", image, weights, mode="nearest", context=forced)
 
 
+@pytest.mark.oclgrind
 def test_a_network(forced, monkeypatch):
     monkeypatch.setattr(networks, "_LEAST_RESULTS", 1)
-    equal("rank_filter", image_of((5, 9, 35)), 4, footprint=ball(1), context=forced)
+    equal("rank_filter", image_of((3, 4, 9)), 4, footprint=ball(1), context=forced)
 
 
 @pytest.mark.parametrize("taps", [3, 4, 7, 9, 12])
@@ -101,7 +141,8 @@ def test_tiny_images(forced, rng):
     options = {"mode": ["constant", "mirror", "wrap"], "output": "float32", "context": forced}
     agree("uniform_filter", image, (14, 3, 1), **options)
     agree("correlate1d", image, np.array([-3, 12, 17, 12, -3]) / 35, 1, "float32", context=forced)
-    equal("maximum_filter", image_of((9, 9)).T, footprint=ball(1, 2), context=forced)
+    equal("maximum_filter", image_of((9, 9)).T, footprint=ball(3, 2), context=forced)
+    agree("gaussian_laplace", image_of((3, 4)), 0.3, context=forced)
     equal("median_filter", image[:2, :5], (1, 3, 1), context=forced)
 
 

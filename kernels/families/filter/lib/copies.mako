@@ -8,7 +8,8 @@ if (count < LANES) {
       ROLLED for (index_t i = 0; i < count; i++) to[i] = ${conversion}(from[i], &codes);
     } else {
       BY_VECTORS for (index_t i = 0; i < (count & -LANES); i++) to[i] = ${conversion}(from[i], &codes);
-      BY_VECTORS for (index_t i = 0; i < LANES; i++) to[count - LANES + i] = ${conversion}(from[count - LANES + i], &codes);
+      BY_VECTORS for (index_t i = 0; i < LANES; i++)
+        to[count - LANES + i] = ${conversion}(from[count - LANES + i], &codes);
     }\
 </%def>
 
@@ -28,8 +29,8 @@ ${copy.declare_shuffles(p.value, side, p.value.bits.stored.removeprefix("ga_").r
 /* Some padding of a staged row. `slope` is the step between the cells that it reads, if always 0 or -1. */
 typedef struct { index_t at, count, slope; } Margin;
 enum { UNEVEN = 2 };
-/* A staged row has `count` elements from the source's `start` on, between its two margins. */
-typedef struct { index_t start, count; Margin margins[2]; } RowParts;
+/* A staged row has `count` elements between its two margins. They lie `step` apart from `start` on. */
+typedef struct { index_t start, step, count; Margin margins[2]; } RowParts;
 
 /* Fills `edges` with where a tile's rows read their padding. */
 INLINE void divide_row(const Image *image, const index_t *origin, const index_t columns, RowParts *parts,
@@ -38,7 +39,8 @@ INLINE void divide_row(const Image *image, const index_t *origin, const index_t 
   const ImageAxis *row = &image->axes[ROW];
   const index_t start = origin[ROW] - row->low, length = columns + row->taps - 1, inner = image->inner;
   const index_t low = MIN(MAX(-start, 0), length), high = MAX(MIN(row->size - start, length), low);
-  parts->start = (start + low) * inner, parts->count = (high - low) * inner;
+  parts->start = (start + low) * row->source_pitch, parts->step = inner > 1 ? 1 : row->source_pitch;
+  parts->count = (high - low) * inner;
   for (int side = 0; side < 2; side++) {
     Margin *margin = &parts->margins[side];
     margin->at = side * high * inner, margin->count = (side ? length - high : low) * inner, margin->slope = 0;
@@ -84,7 +86,9 @@ OUT_OF_LINE void stage_plane(GLOBAL_MEM value *plane, GLOBAL_MEM const source_ce
     }
     GLOBAL_MEM const source_cell *cells = source + reads[row], *from = cells + parts->start;
     GLOBAL_MEM value *to = plane + before;
-    ${copy_row("value_of")}
+    if (parts->step != 1) {
+      ROLLED for (index_t i = 0; i < count; i++) to[i] = value_of(from[i * parts->step], &codes);
+    } else ${copy_row("value_of")}
     ROLLED for (const Margin *margin = parts->margins; margin < parts->margins + 2; margin++)
       pad_row(plane + margin->at, cells, edges + (margin - parts->margins) * before, margin->count, margin->slope,
           &codes);
@@ -92,9 +96,9 @@ OUT_OF_LINE void stage_plane(GLOBAL_MEM value *plane, GLOBAL_MEM const source_ce
 }
 
 /* Writes `count` rows that are neighbours in the target, whose columns lie `step` apart there. They go
- * through `turned_rows` in squares of SIDE cells. A last square overlaps the one before. */
+ * through `transposed` in squares of SIDE cells. A last square overlaps the one before. */
 OUT_OF_LINE void write_across(GLOBAL_MEM target_cell *target, GLOBAL_MEM const value *plane, const index_t count,
-    const index_t columns, const index_t step, const index_t pitch, GLOBAL_MEM value *turned_rows,
+    const index_t columns, const index_t step, const index_t pitch, GLOBAL_MEM value *transposed,
     GLOBAL_MEM const value *code_table)
 {
   const Codes codes = CODES(code_table);
@@ -108,42 +112,44 @@ OUT_OF_LINE void write_across(GLOBAL_MEM target_cell *target, GLOBAL_MEM const v
 % endfor
 ${copy.transpose(side)}\
 % for i in range(side):
-      SIDE_AT(turned_rows + ${i} * count + row) = v${i};
+      SIDE_AT(transposed + ${i} * count + row) = v${i};
 % endfor
     }
     ROLLED for (index_t line = 0; line < SIDE; line++) {
       GLOBAL_MEM target_cell *to = target + (column + line) * step;
-      GLOBAL_MEM const value *from = turned_rows + line * count;
+      GLOBAL_MEM const value *from = transposed + line * count;
       ROLLED for (index_t i = 0; i < count; i += 64 / sizeof(target_cell)) PREFETCH(to + SIDE * step + i);
       ${copy_row("cell_of")}
     }
   }
 }
 
-/* `columns` coordinates of each row, which lie `step` apart in the target. */
+/* Writes `columns` coordinates of each row. */
 OUT_OF_LINE void write_plane(GLOBAL_MEM target_cell *target, GLOBAL_MEM const value *plane,
-    GLOBAL_MEM const index_t *writes, const index_t columns, const index_t inner, const index_t step,
-    const Tiling *tiling, GLOBAL_MEM value *turned_rows, GLOBAL_MEM const value *code_table)
+    GLOBAL_MEM const index_t *writes, const index_t columns, const Image *image,
+    const Tiling *tiling, GLOBAL_MEM value *transposed, GLOBAL_MEM const value *code_table)
 {
   const Codes codes = CODES(code_table);
+  const index_t inner = image->inner, apart = image->inner_pitch, step = image->axes[ROW].target_pitch;
   const index_t count = columns * inner;
   ROLLED for (index_t row = 0; row < tiling->rows; row++) {
     if (writes[row] < 0) continue;
     GLOBAL_MEM target_cell *to = target + writes[row];
     GLOBAL_MEM const value *from = plane + row * tiling->pitch;
-    if (step == inner) {
+    if (step == inner && apart == 1) {
       ${copy_row("cell_of")}
       continue;
     }
     index_t run = 1;
     while (row + run < tiling->rows && writes[row + run] == writes[row] + run) run++;
-    if (run >= SIDE && columns >= SIDE) {
-      write_across(to, from, run, columns, step, tiling->pitch, turned_rows, code_table);
+    if (inner == 1 && run >= SIDE && columns >= SIDE) {
+      write_across(to, from, run, columns, step, tiling->pitch, transposed, code_table);
       row += run - 1;
       continue;
     }
     ROLLED for (index_t within = 0; within < inner; within++)
-      ROLLED for (index_t i = 0; i < columns; i++) to[i * step + within] = cell_of(from[i * inner + within], &codes);
+      ROLLED for (index_t i = 0; i < columns; i++)
+        to[i * step + within * apart] = cell_of(from[i * inner + within], &codes);
   }
 }
 </%def>

@@ -4,10 +4,11 @@
 <%! from clconv.families.filter.register_tiles import COLUMNS, LINES %>
 <%namespace name="folds" file="/filter/lib/folds.mako"/>
 
-<%def name="head(name, last='rank')">\
+## All take the same arguments, though each has no use for some.
+<%def name="head(name)">\
 OUT_OF_LINE void ${name}(GLOBAL_MEM value *to, GLOBAL_MEM const value *from, GLOBAL_MEM const FoldRow *fold,
     GLOBAL_MEM const index_t *lines, GLOBAL_MEM const index_t *lengths, GLOBAL_MEM const value *weights,
-    const index_t ${last})\
+    const index_t rank)\
 </%def>
 
 <%def name="each_tile()">\
@@ -75,13 +76,14 @@ ${head("fold_lines")}
       line += ${LINES - 1};
     }
 % if p.fold == "sum":
-    if (slack > 0) {
-      /* Equal cells sum to within `slack` roundings of their value, so no cell need be compared. */
-      const uvec least = (uvec)slack + (uvec)SIGN_BIT;
-      const ivec most = AS_IVEC(least + (uvec)slack);
+    /* Equal cells sum to within `slack` roundings of their value. Only such a sum, unless it is the
+     * very value, needs its cells compared. */
+    uvec nearest = -1;
+    if (slack) {
 % for r, i in cells:
-      { const vec own = VEC_AT(from${i} + centre[${r}]);
-        total${r}_${i} = AS_IVEC(AS_UVEC(total${r}_${i}) - AS_UVEC(own) + least) > most ? total${r}_${i} : own; }
+      { const ivec miss = AS_IVEC(AS_UVEC(total${r}_${i}) - AS_UVEC(VEC_AT(from${i} + centre[${r}])));
+        const uvec beyond = AS_UVEC(miss < 0 ? -miss : miss) - 1;
+        nearest = MIN(nearest, beyond); }
 % endfor
     }
 % endif
@@ -89,30 +91,48 @@ ${head("fold_lines")}
     VEC_AT(to + ${r} * step + ${i} * across) = total${r}_${i};
 % endfor
 % if p.fold == "sum":
-    if (slack < 0) keep_flat(to, from, fold, lines, lengths, weights, weight - weights);
+    if (slack && (fold->is_mixed || any_lane(nearest < (uvec)slack))) keep_flat(to, from, fold, lines, lengths);
 % endif
   }
 }
 </%def>
 
 <%def name="declare_keep_flat()">\
-/* Gives each window of equal cells in a register tile their value. Only sums near it need a look. */
-${head("keep_flat", "taps")}
+/* Gives each window of equal cells in a register tile their value. */
+OUT_OF_LINE void keep_flat(GLOBAL_MEM value *to, GLOBAL_MEM const value *from, GLOBAL_MEM const FoldRow *fold,
+    GLOBAL_MEM const index_t *lines, GLOBAL_MEM const index_t *lengths)
 {
   const index_t across = fold->column_step;
-  const value doubtful = (value)-fold->slack * EPSILON, tiny = taps * LEAST_NORMAL;
+  const value doubtful = (value)fold->slack * EPSILON, tiny = fold->slack * LEAST_NORMAL;
+  /* Inside a flat region all the tile's lines are equal, which one look at each shows. */
+% for i in range(COLUMNS):
+  const vec first${i} = VEC_AT(from + lines[fold->centre] + ${i} * across);
+  ivec is_all_flat${i} = fold->is_mixed ? 0 : -1;
+% endfor
+  ROLLED for (index_t line = 0; line < fold->offsets && !fold->is_mixed; line++) {
+% for i in range(COLUMNS):
+    is_all_flat${i} &= VEC_AT(from + lines[line] + ${i} * across) == first${i};
+% endfor
+  }
+  const bool is_done = !any_lane(~(${" & ".join(f"is_all_flat{i}" for i in range(COLUMNS))}));
   ROLLED for (int r = 0; r < ${LINES}; r++, lines++, to += fold->line_step) {
+    if (is_done) {
+% for i in range(COLUMNS):
+      VEC_AT(to + ${i} * across) = first${i};
+% endfor
+      continue;
+    }
     ivec is_any = 0;
 % for i in range(COLUMNS):
-    const vec own${i} = VEC_AT(from + lines[fold->centre] + ${i} * across), sum${i} = VEC_AT(to + ${i} * across);
-    const vec miss${i} = MAGNITUDE(sum${i} - own${i});
+    const vec own${i} = VEC_AT(from + lines[fold->centre] + ${i} * across);
+    const vec sum${i} = is_all_flat${i} ? own${i} : VEC_AT(to + ${i} * across), miss${i} = MAGNITUDE(sum${i} - own${i});
     ivec is_flat${i} = (sum${i} != own${i}) & (own${i} == own${i});
     is_flat${i} &= ~((miss${i} > doubtful * MAGNITUDE(own${i}) + tiny) & (miss${i} < GREATEST));
     is_any |= is_flat${i};
 % endfor
-    if (!any_lane(is_any)) continue;
+    const index_t runs = any_lane(is_any) ? fold->runs : 0;
     GLOBAL_MEM const index_t *line = lines;
-    ROLLED for (index_t run = 0; run < fold->runs; run++, line += ${LINES - 1})
+    ROLLED for (index_t run = 0; run < runs; run++, line += ${LINES - 1})
       ROLLED for (GLOBAL_MEM const index_t *end = line + lengths[run]; line < end; line++) {
 % for i in range(COLUMNS):
         is_flat${i} &= VEC_AT(from + *line + ${i} * across) == own${i};

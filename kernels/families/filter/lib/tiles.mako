@@ -37,7 +37,13 @@ INLINE index_t locate_column(index_t column, const Image *image, const index_t *
   const ImageAxis *own = &image->axes[ROW];
   const index_t within = take(&column, image->inner);
   const index_t cell = padded_cell(origin[ROW] + column - own->low, own->size, own->mode);
-  return cell < 0 ? -1 : cell * image->inner + within;
+  return cell < 0 ? -1 : cell * own->source_pitch + within;
+}
+
+/* The ring's turn when it has moved on by one slot. */
+INLINE index_t next_turn(const index_t turn, const ${tiling} *tiling)
+{
+  return turn + tiling->slot < tiling->end - tiling->ring ? turn + tiling->slot : 0;
 }
 
 /* Where an offset lies once the ring has turned so far. Planes before the ring stay put. */
