@@ -10,17 +10,19 @@ from numpy.typing import NDArray
 
 from clconv.arrays.context import GpuContext
 from clconv.core.device import Device
-from clconv.core.options import Shape
+from clconv.core.options import Shape, ceil_div
 from clconv.core.pieces import Axis, Block, Partition, Region, padded_cells, partition
 from clconv.families.filter.job import FilterJob, Given, halo_of
 from clconv.families.filter.stencil import Stencil
 from clconv.families.registry import modelled_plans
-from clconv.ops.streaming import Cut, piece_budgets
+from clconv.ops.streaming import Budget, Cut, piece_budgets
 
 #: What a filter's temporary images should keep within. It doubles while cells are made too often.
 _HOST_SPARE = 96 * 2**20
 #: How often that is: within that much, and within more.
 _MOST_REPEATS = 1.5, 6.0
+#: The same for the workspace of slabs, which need no copies.
+_SLAB_SPARE = 160 * 2**20
 #: Blocks are at least so many halos long on each axis: the first of these that fits.
 _HALOS_PER_BLOCK = (16, 12, 8, 6, 4, 3, 2, 1)
 
@@ -72,8 +74,10 @@ class Blocks:
             for name, array in arrays.items()
         )
         needed = self.memory_needed(whole.shape)
-        if spare < needed and in_place and _workspace(whole, context.device) <= spare:
-            needed = 0
+        if spare < needed and in_place and (planes := self._planes_in_place(context.device)):
+            slabs = Partition(tuple(map(Axis, whole.shape)), (planes, *whole.shape[1:]))
+            if self._fits(slabs.lengths, context, limit):
+                return Cut(slabs, Budget(limit, False)) if slabs.total > 1 else None
         while spare < needed:
             with suppress(MemoryError):
                 cut = self._cut(context, limit, spare)
@@ -85,10 +89,27 @@ class Blocks:
             spare *= 2
         return self._cut(context, limit, inf)
 
+    def _planes_in_place(self, device: Device) -> int:
+        """Slabs of the first axis are read where they lie, so only their workspace counts.
+
+        Zero if they would be mostly halo, or have to wrap around.
+        """
+        whole, halo = self._whole, halo_of(self._whole.steps, 0)
+        size, nbytes = whole.shape[0], _workspace(whole, device)
+        if nbytes <= _SLAB_SPARE:
+            return size
+        nbytes += whole.outputs["filtered"].nbytes * (whole.order[0] != 0)
+        most = size * _SLAB_SPARE // nbytes - 2 * halo.cells
+        serves = most >= max(halo.cells, 1) and "circular" not in halo.modes
+        return ceil_div(size, ceil_div(size, most)) if serves else 0
+
+    def _fits(self, lengths: Sequence[int], context: GpuContext, budget: float) -> bool:
+        fits_buffer = self._image_bytes(lengths) <= context.device.max_buffer
+        return fits_buffer and self.memory_needed(lengths) <= budget
+
     def _cut(self, context: GpuContext, limit: int, spare: float) -> Cut | None:
         def fits(lengths: Sequence[int], budget: int) -> bool:
-            fits_buffer = self._image_bytes(lengths) <= context.device.max_buffer
-            return fits_buffer and self.memory_needed(lengths) <= min(budget, spare)
+            return self._fits(lengths, context, min(budget, spare))
 
         def block_fits(budget: int, _: Partition, block: Block) -> bool:
             return fits(list(map(len, block)), budget)

@@ -233,9 +233,13 @@ def _in_blocks(
     blocks: Blocks, cut: Cut, images: Mapping[str, Any], out: Any, context: GpuContext
 ) -> None:
     """All the steps on one block after another, so that nothing between them is whole."""
+    job: FilterJob | None = None
     with Pipeline(context) if cut.budget.overlaps else nullcontext() as pipeline:
         for block in tracked(cut.blocks):
-            job, regions = blocks.piece(block)
+            before, (job, regions) = job, blocks.piece(block)
+            if before and job != before and context.memory.shares_host:
+                # A block of another size would find no use for the idle buffers, and add its own.
+                context.memory.release_idle()
             cells = {name: take(images[name], region) for name, region in regions.items()}
             target = out[tuple(map(as_slice, block))]
             with no_progress_bar():

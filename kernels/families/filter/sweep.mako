@@ -81,7 +81,7 @@ ${k.body_head}
       bool is_inside = rest + move[0] >= begin && rest + move[0] < end;
       for (index_t axis = 1; axis < axes; axis++)
         is_inside &= at[axis] + move[axis] >= 0 && at[axis] + move[axis] < sizes[axis];
-      const index_t first = start + MAX(-move[axes], 0), cells = length - MAX(move[axes], -move[axes]);
+      const index_t first = start + MAX(-move[axes], 0), cells = start + MIN(length - move[axes], length) - first;
       if (is_inside)
         has_changed |= take_from(target + first, target + first + move[axes + 1], mask + first, cells, !truth);
     }
