@@ -55,12 +55,12 @@ class _Folds:
     def __init__(self, part: Part, scanning: Scanning | None) -> None:
         self.made: list[Fold] = []
         self._ndim, self._inner = len(part.image.axes), part.image.inner
-        self._scanning, self._is_mean = scanning, part.fold == "sum"
+        self._scanning, self._smooths = scanning, part.stencil.passes[0].smooths
 
     def add(self, taps: Sequence[_Tap], scans: bool = False) -> int:
         """The plane of their mean, or of their least."""
         planes, places, cells = map(np.array, zip(*taps))
-        self.made.append(Fold(planes, places, cells / cells.sum(), self._is_mean, scans))
+        self.made.append(Fold(planes, places, cells / cells.sum(), self._smooths, scans))
         return len(self.made)
 
     def _on(self, axis: int, at: int) -> Shape:

@@ -83,3 +83,14 @@ def lift(passes: Sequence[Pass], working: DType, bounds: Bounds) -> float:
     taps = sum(step.taps[axis] for step in passes for axis in step.axes)
     usual = min(_ROUNDINGS * float(np.finfo(working).eps), one_count / 8)
     return 1 + min(usual * max(taps / _USUAL_TAPS, 1), one_count / 2)
+
+
+def sure_lift(passes: Sequence[Pass], working: DType, bounds: Bounds) -> float | None:
+    """One that no mean of equal cells can fall short of, if it adds at most a quarter of a count."""
+    if any(step.weights.min() < 0 for step in passes):
+        return None
+    # Each tap rounds once, and so do a pass's weights and its few partial sums.
+    roundings = sum(step.count + 5 for step in passes) + 2
+    shortfall = roundings * float(np.finfo(working).eps) / 2
+    shortfall += sum(abs(float(step.weights.sum()) - 1) for step in passes)
+    return 1 + shortfall if shortfall * bounds.magnitude <= 1 / 4 else None

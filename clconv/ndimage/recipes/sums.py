@@ -52,7 +52,11 @@ def correlated(
         groups = _padded_alike(passes, cval, working)
     gain = 1.0
     if truncates and from_integers and not whole:
-        gain = precision.lift([step for group in groups for step in group], working, bounds)
+        every = [step for group in groups for step in group]
+        gain = precision.lift(every, working, bounds)
+        # Then truncation alone keeps a flat window's value, and kernels need not look for one.
+        if smooths and (sure := precision.sure_lift(every, working, bounds)):
+            gain, smooths = max(gain, sure), False
     is_too_fine = from_integers and element(image.dtype).words == 2 and working == FLOAT64
     keeps_cells = smooths and truncates and is_too_fine
 

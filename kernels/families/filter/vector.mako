@@ -29,11 +29,11 @@ typedef vec ivec;
 typedef ${p.value.lane}${p.lanes} vec;
 typedef ${p.value.mask} whole;
 typedef ${mask} ivec;
-typedef u${mask} uvec;
-#define AS_IVEC as_${mask}
-#define AS_UVEC as_u${mask}
-#define SIGN_BIT ((u${p.value.mask})1 << ${8 * p.value.itemsize - 1})
-#define MAGNITUDE(v) as_${p.value.lane}${p.lanes}(AS_UVEC(v) & ~SIGN_BIT)
+/* A vector's bits as words of 32. */
+typedef uint${p.lanes * p.value.words} uvec;
+#define AS_UVEC as_uint${p.lanes * p.value.words}
+#define LOW_WORDS(words) (as_${mask}(words)${" << 32" * p.value.is_double})
+#define MAGNITUDE(v) as_${p.value.lane}${p.lanes}(as_${mask}(v) & (whole)${p.value.mask.upper()}_MAX)
 #define EPSILON ${limits}_EPSILON
 #define LEAST_NORMAL ${limits}_MIN
 % endif

@@ -59,9 +59,20 @@ def test_every_level_is_kept_and_its_neighbours_are_not(ctx, rng, name, size):
     image = np.broadcast_to(levels[:, None], (3000, 30)).copy()
     run = getattr(ndimage, name)
     np.testing.assert_array_equal(run(image, size, axes=1, context=ctx), image)
+    wide = np.broadcast_to(rng.integers(0, 0x7FF << 52, (3000, 1)).view("float64"), image.shape)
+    np.testing.assert_array_equal(run(wide, size, axes=1, context=ctx), wide)
     np.testing.assert_array_equal(run(image.T.copy(), size, axes=0, context=ctx), image.T)
     rippled = (1e6 + rng.integers(-8, 9, 2000) / 16).astype("float32")
     assert (run(rippled, size, context=ctx) - 1e6).std() < 0.7 * (rippled - 1e6).std()
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int16"])
+def test_every_small_integer_is_kept(ctx, dtype):
+    levels = np.arange(np.iinfo(dtype).min, np.iinfo(dtype).max + 1).astype(dtype)
+    image = np.broadcast_to(levels[:, None, None], (len(levels), 2, 3))
+    for name, size in (("gaussian_filter", 2), ("uniform_filter", 7), ("uniform_filter", 51)):
+        got = getattr(ndimage, name)(image, size, axes=(1, 2), context=ctx)
+        np.testing.assert_array_equal(got, image)
 
 
 def test_what_is_nearly_flat_is_still_smoothed(ctx, rng):

@@ -86,6 +86,10 @@ OUT_OF_LINE void stage_plane(GLOBAL_MEM value *plane, GLOBAL_MEM const source_ce
     }
     GLOBAL_MEM const source_cell *cells = source + reads[row], *from = cells + parts->start;
     GLOBAL_MEM value *to = plane + before;
+    /* The processor fetches ahead by itself only where one row follows another. */
+    if (row + 2 < tiling->rows && reads[row + 2] - reads[row] > 4 * tiling->pitch && parts->step == 1)
+      ROLLED for (index_t i = 0; i < count; i += 64 / sizeof(source_cell))
+        PREFETCH(source + reads[row + 2] + parts->start + i);
     if (parts->step != 1) {
       ROLLED for (index_t i = 0; i < count; i++) to[i] = value_of(from[i * parts->step], &codes);
     } else ${copy_row("value_of")}

@@ -25,6 +25,8 @@ const index_t step = fold->line_step, advance = fold->tile_step;
 % for i in range(COLUMNS):
         const vec cell${i} = VEC_AT(from${i} + line[${line}]);
 % endfor
+        /* For the next tile: a ring may exceed the core's own cache. */
+        PREFETCH(from${COLUMNS - 1} + line[${line}] + ${COLUMNS + 1} * LANES);
 % endif
 % for r, i in pairs if len(served) == LINES else sorted(pairs, key=lambda pair: pair[1]):
 % if len(served) < LINES and r == served[0]:
@@ -75,23 +77,20 @@ ${head("fold_lines")}
 % endfor
       line += ${LINES - 1};
     }
-% if p.fold == "sum":
-    /* Equal cells sum to within `slack` roundings of their value. Only such a sum, unless it is the
-     * very value, needs its cells compared. */
-    uvec nearest = -1;
-    if (slack) {
-% for r, i in cells:
-      { const ivec miss = AS_IVEC(AS_UVEC(total${r}_${i}) - AS_UVEC(VEC_AT(from${i} + centre[${r}])));
-        const uvec beyond = AS_UVEC(miss < 0 ? -miss : miss) - 1;
-        nearest = MIN(nearest, beyond); }
-% endfor
-    }
-% endif
 % for r, i in cells:
     VEC_AT(to + ${r} * step + ${i} * across) = total${r}_${i};
 % endfor
 % if p.fold == "sum":
-    if (slack && (fold->is_mixed || any_lane(nearest < (uvec)slack))) keep_flat(to, from, fold, lines, lengths);
+    /* Equal cells sum to within `slack` roundings of their value. Only such a sum, unless it is the
+     * very value, needs its cells compared. The low word of a float64 shows that well enough. */
+    if (!slack) continue;
+    uvec least_over = -1, most_under = 0;
+% for r, i in cells:
+    { const uvec miss = AS_UVEC(total${r}_${i}) - AS_UVEC(VEC_AT(from${i} + centre[${r}]));
+      most_under = MAX(most_under, miss), least_over = MIN(least_over, miss - 1); }
+% endfor
+    if (fold->is_mixed || any_lane(LOW_WORDS(MIN(least_over, ~most_under) < (uvec)slack)))
+      keep_flat(to, from, fold, lines, lengths);
 % endif
   }
 }
