@@ -52,6 +52,17 @@ INLINE bool any_lane(const ivec mask)
   return bits != 0;
 }
 
+/* What is left to fetch of the next plane's source. Each register tile asks for a little of it, so
+ * that memory works while the folds do. */
+typedef struct { GLOBAL_MEM const char *at; index_t bytes; } Ahead;
+INLINE void fetch_some(Ahead *ahead)
+{
+  enum { SOME = 6 * 64 };
+  if (ahead->bytes <= 0) return;
+  for (int i = 0; i < SOME; i += 64) PREFETCH(ahead->at + i);
+  ahead->at += SOME, ahead->bytes -= SOME;
+}
+
 % if p.fold == "rank":
 ${registers.declare_select(p)}
 % else:
@@ -74,13 +85,17 @@ ${k.body_head}
   for (index_t task; (task = draw(ticket, tasks, workers)) >= 0;) {
     index_t origin[AXES], extent[AXES];
     locate(task, &image, &tiling, origin, extent);
+    index_t least = -1, most = -1;
     ROLLED for (index_t i = 0; i < tiling.rows; i++) {
       index_t read, written;
       locate_row(i, &image, &tiling, origin, extent, &read, &written);
       reads[i] = read, writes[i] = written;
+      if (read >= 0) least = least < 0 ? read : MIN(least, read), most = MAX(most, read);
     }
     RowParts parts;
     divide_row(&image, origin, extent[ROW], &parts, edges);
+    /* Only rows that lie close together are fetched as one stretch. */
+    const index_t spanned = least >= 0 && most - least <= tiling.rows * tiling.pitch ? most - least + parts.count : 0;
 
     /* The ring's turn at the plane that is staged, and at the first one of the next batch. */
     index_t turn = 0, batch_turn = 0;
@@ -89,18 +104,21 @@ ${k.body_head}
       stage_plane(scratch + turned(tiling.staged, turn, tiling.ring, tiling.end),
           (GLOBAL_MEM const source_cell *)source + MAX(cell, 0) * first->source_pitch, cell >= 0, reads, edges,
           &parts, &tiling, code_table);
+      const index_t next = MAX(MIN(origin[0] + plane + 1 - first->low, first->size - 1), 0);
+      Ahead ahead = {(GLOBAL_MEM const char *)((GLOBAL_MEM const source_cell *)source + next * first->source_pitch
+          + least + parts.start), spanned * sizeof(source_cell)};
       const index_t ready = plane + 2 - first->taps - done;
       const bool is_due = ready == tiling.batch || done + ready == extent[0];
       GLOBAL_MEM const FoldRow *fold = (GLOBAL_MEM const FoldRow *)folds, *last = fold + tiling.folds - 1;
       for (; fold < last + is_due; fold++) {
         const index_t own_turn = fold == last ? batch_turn : turn;
-        GLOBAL_MEM const index_t *listed = offsets + fold->first_offset;
+        GLOBAL_MEM const index_t *listed = offsets + fold->first_offset, *runs = lengths + fold->first_run;
         VECTORISE for (index_t i = 0; i < fold->offsets; i++)
           lines[i] = turned(listed[i], own_turn, tiling.ring, tiling.end);
         GLOBAL_MEM value *to = scratch + turned(fold->to, turn, tiling.ring, tiling.end);
         for (index_t group = 0; group < fold->groups; group++) {
           const index_t at = group * fold->group_step;
-<% arguments = "to + at, scratch + at, fold, lines, lengths + fold->first_run, weights + fold->first_weight, rank" %>\
+<% arguments = "to + at, scratch + at, fold, lines, runs, weights + fold->first_weight, rank, &ahead" %>\
 % if p.fold in ("sum", "least"):
           if (fold->scanned)
             scan_lines(${arguments});

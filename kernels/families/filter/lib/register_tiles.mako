@@ -8,7 +8,7 @@
 <%def name="head(name)">\
 OUT_OF_LINE void ${name}(GLOBAL_MEM value *to, GLOBAL_MEM const value *from, GLOBAL_MEM const FoldRow *fold,
     GLOBAL_MEM const index_t *lines, GLOBAL_MEM const index_t *lengths, GLOBAL_MEM const value *weights,
-    const index_t rank)\
+    const index_t rank, Ahead *ahead)\
 </%def>
 
 <%def name="each_tile()">\
@@ -47,6 +47,7 @@ ${head("fold_lines")}
   const index_t runs = fold->runs, slack = fold->slack, across = fold->column_step;
   GLOBAL_MEM const index_t *centre = lines + fold->centre;
   ${each_tile()} {
+    fetch_some(ahead);
 % for i in range(COLUMNS):
     GLOBAL_MEM const value *from${i} = from + ${i} * across;
     OWN_REGISTER(from${i});
