@@ -146,6 +146,29 @@ def test_a_chain_stays_on_the_device(ctx, monkeypatch):
     assert moved == {"write": [], "read": []}
 
 
+@pytest.mark.parametrize(
+    ("first", "output"),
+    [(np.cos(np.pi / 2), None), (3 - 4e-16, None), (0.1, "f8"), (2**24 + 1, "i4")],
+)
+def test_the_first_tap_of_a_structure_is_added_in_float64(first, output):
+    image, options = image_of((30,), "u1") // 2 + 9, {"output": output, "mode": "nearest"}
+    equal("grey_erosion", image, structure=[first, 0, 0], **options)
+    equal("grey_dilation", image, structure=[0, 0, first], **options)
+
+
+@pytest.mark.parametrize("cval", [0.1, 100.3, 101 - 1e-9])
+def test_a_fractional_cval_needs_no_float64(native, monkeypatch, cval):
+    monkeypatch.setattr(native, "device", replace(native.device, has_double=False))
+    for dtype in ("u1", "f4"):
+        image = image_of((9, 20), "u1").astype(dtype)
+        equal("minimum_filter", image, 3, output="u1", mode="constant", cval=cval)
+
+
+def test_an_infinite_cval_is_an_integer_types_end():
+    got = ndimage.minimum_filter(np.full(4, 200, "i4"), 3, mode="constant", cval=-np.inf)
+    assert got.tolist() == [-(2**31), 200, 200, -(2**31)]
+
+
 @pytest.mark.parametrize("mode", MODES)
 def test_in_blocks(native, monkeypatch, mode):
     monkeypatch.setattr(native, "device", replace(native.device, max_buffer=9000))

@@ -75,7 +75,8 @@ def _cell_for(cval: float, kind: Extreme, dtype: DType, result: DType) -> float 
         # It never wins, and nor does the type's own end.
         return _as_cell(np.inf if kind == "min" else least, dtype)
     cell = _as_cell(cval, dtype)
-    return cell if cell == cval or (is_float(dtype) and result == dtype) else None
+    is_rounded = is_float(dtype) or abs(cval) > 2**63
+    return cell if cell == cval or (is_rounded and result == dtype) else None
 
 
 def _by_lines(
@@ -92,6 +93,10 @@ def _by_lines(
         first = _by_lines(recipe, kind, image, passes[:1], cval, result, rank)
         return _by_lines(recipe, kind, first, passes[1:], cval, result, rank)
     if cell is None:
+        if not is_float(result) and abs(cval) < 2**24 and recipe.real_type(image) == FLOAT32:
+            # The next float32 toward zero compares alike, and is truncated alike.
+            near = np.float32(cval)
+            cval = float(np.nextafter(near, 0 * near) if abs(float(near)) > abs(cval) else near)
         is_single = isnan(cval) or _cell_for(cval, kind, FLOAT32, result) is not None
         image = recipe.cast(image, recipe.real_type(image) if is_single else FLOAT64)
         cell = _as_cell(cval, image.dtype)
@@ -110,15 +115,19 @@ def _shifted(
     first = np.zeros(window.taps, bool)
     first.flat[window.footprint.argmax()] = True
     rest = Pass.of(window.reach, window.footprint ^ first, weights)
-    if not is_float(result):
+    bounds, added = _bounds(image, stencil), float(weights[first][0])
+    # Whether float64 rounds so small a fraction away depends on the cell.
+    is_nearly_whole = 0 < abs(added - np.rint(added)) < 2**-28
+    if result == FLOAT64 or is_nearly_whole or 2**22 < bounds.magnitude < np.inf:
+        real = FLOAT64
+    if real == FLOAT32 and not is_float(result):
         # Any fraction is truncated as a half is, and float32 does not round that away.
         weights = (np.floor(weights) + np.ceil(weights)) / 2
-    alone = replace(stencil, passes=(Pass.of(window.reach, first, weights),))
+    alone = replace(stencil, passes=(Pass.of(window.reach, first, weights),), working=real)
     found = recipe.stencil(alone, image, real)
     if rest.count:
         others = _compared(recipe, kind, image, [rest], cval)
         found = recipe.cells(f"{kind.upper()}(a, b)", [found, others], real)
-    bounds = _bounds(image, stencil)
     return recipe.cast(found._replace(bounds=bounds) if bounds.fit(image.dtype) else found, result)
 
 

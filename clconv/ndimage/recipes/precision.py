@@ -86,7 +86,7 @@ def lift(passes: Sequence[Pass], working: DType, bounds: Bounds) -> float:
 
 
 def sure_lift(passes: Sequence[Pass], working: DType, bounds: Bounds) -> float | None:
-    """One that no mean of equal cells can fall short of, if it adds at most a quarter of a count."""
+    """One that no mean of equal cells falls short of, if it adds at most a quarter of a count."""
     if any(step.weights.min() < 0 for step in passes):
         return None
     # Each tap rounds once, and so do a pass's weights and its few partial sums.
