@@ -62,7 +62,7 @@ def conv(
         flip: Whether to reverse the filters on each spatial axis, as true convolution does.
         padding_mode: "zeros", "reflect", "replicate", "circular" or "symmetric".
         layout: "channels_first", "channels_last" or "batch_last"; for x, w and the result.
-        algorithm: "auto", "direct", "im2col" or "winograd".
+        algorithm: "auto", "direct", "im2col", "winograd" or "fft".
         dtype: float16, bfloat16, float32 or float64; by default the narrowest that holds both x
             and w, or float32.
         activation: None or "relu".

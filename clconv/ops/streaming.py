@@ -50,7 +50,7 @@ class Cut(NamedTuple):
 
 @contextmanager
 def progress_bar(title: str = "clconv") -> Iterator[None]:
-    """Within the block, each call that is cut into pieces draws a bar on standard error.
+    """Within the block, each call that is cut into pieces, or iterates, draws a bar on stderr.
 
     Args:
         title: The text before the bar.
@@ -75,6 +75,15 @@ def no_progress_bar() -> Iterator[None]:
 def tracked(blocks: Partition, start: int = 0) -> Iterator[Block]:
     title, numbers = _title.get(), range(start, blocks.total)
     return map(blocks.block, numbers if title is None else tqdm(numbers, title, unit="piece"))
+
+
+def counted(items: Collection[T], unit: str, wait: Callable[[], None]) -> Iterator[T]:
+    """With a bar under `progress_bar`, which `wait` keeps in step with the device."""
+    title = _title.get()
+    for item in items if title is None else tqdm(items, title, unit=unit):
+        yield item
+        if title is not None:
+            wait()
 
 
 def shown(items: Collection[T], title: str, unit: str) -> Iterable[T]:

@@ -13,6 +13,7 @@ from clconv.families.conv.correlation import correlation
 from clconv.families.conv.cutter import cutter
 from clconv.families.conv.direct import plain
 from clconv.families.conv.direct import solver as direct
+from clconv.families.conv.fft import solver as fft
 from clconv.families.conv.fold.border import border_for, zero_padded
 from clconv.families.conv.im2col import solver as im2col
 from clconv.families.conv.job import (
@@ -70,6 +71,7 @@ _SOLVERS = {
     "direct": _solver("direct", direct),
     "im2col": _solver("im2col", im2col),
     "winograd": _solver("winograd", winograd, "local", winograd.unlisted),
+    "fft": _solver("fft", fft, "global"),
 }
 # Columns are not among these: the direct loop multiplies the same numbers without writing them.
 _AUTOMATIC = ("direct", "winograd")

@@ -13,7 +13,7 @@ from clconv.core.options import Plain, Shape, choice, integer, plain
 from clconv.core.window import PADDING_MODES, Window, sliding_window, transposed_window
 from clconv.families.norm.job import Grouping, StatisticsJob
 
-ALGORITHMS = ("auto", "direct", "im2col", "winograd")
+ALGORITHMS = ("auto", "direct", "im2col", "winograd", "fft")
 #: For each pass, the two arrays that it reads and the one that it writes. A gradient has the
 #: name of the array whose shape it shares.
 PASSES = {

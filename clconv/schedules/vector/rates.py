@@ -168,3 +168,15 @@ FILTER_COMPARISON_CYCLES = 0.9
 FILTER_WAIT_SHARE = 0.5
 #: Staging and writing wait for memory with nothing else to do, so longer than other kernels do.
 FILTER_MEMORY_SLOWDOWN = 2.0
+
+# The FFT
+
+#: For a vector of complex points: a stage of radix four, a pass's copies, and a term of a product.
+FFT_STAGE_CYCLES = 3.0
+FFT_PASS_CYCLES = 8.0
+FFT_PRODUCT_CYCLES = 5.0
+#: Reading it from the image, or writing it to the result.
+FFT_IMAGE_CYCLES = 15.0
+#: A pass waits so much longer for spectra that exceed so many bytes.
+FFT_WAIT_CYCLES = 15.0
+FFT_CACHE_BYTES = 8388608.0

@@ -1,0 +1,1 @@
+"""Convolution by the fast Fourier transform; docs/fft.md draws it."""

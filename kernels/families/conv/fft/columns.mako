@@ -1,0 +1,128 @@
+/* The transform of spectra along one of their two outer axes, forward or inverse, in place.
+ * The outermost pass forward reads blocks of `source` instead: point j of n is (cell j + i cell j + n)
+ * times twists[j]. The outermost pass back undoes that, and gives each cell to the epilogue.
+ * If the rows are parts of one line, that pass and the rows' are the halves of one transform, with
+ * `turns` between them. One task is a few neighbouring columns.
+ */
+<%namespace name="fft" file="/conv/fft/lib/stages.mako"/>\
+<%namespace name="vectors" file="/lib/vectors.mako"/>\
+<%namespace name="storage" file="/lib/storage.mako"/>\
+<%namespace name="padding" file="/lib/padding.mako"/>\
+<%namespace name="epilogue" file="/lib/epilogue.mako"/>\
+${fft.declare(p)}
+${padding.declare()}
+${vectors.declare_load("cells", p.dtype, p.lanes)}\
+${vectors.declare_store("cells", p.target_dtype, p.lanes)}\
+
+/* The cell at a place of the block that starts at `origin`, or -1 if there is none. */
+INLINE index_t cell_at(const BlockAxis *axis, const index_t origin, index_t place)
+{
+  if (place >= axis->places || (axis->spacing > 1 && take(&place, axis->spacing))) return -1;
+  return padded_cell(origin + place, axis->size, axis->mode);
+}
+
+/* A row of a block: where it lies in the array, and the place of its first column. */
+typedef struct { index_t offset, place; bool is_there; } Row;
+
+INLINE void locate_row(const Blocked *blocked, const index_t *origin, const index_t j, const index_t other,
+    const index_t row_length, Row *row)
+{
+  const index_t first_axis = blocked->first_axis;
+  const index_t plane = cell_at(&blocked->axes[0], origin[0], first_axis == 0 ? j : 0);
+  const index_t line = cell_at(&blocked->axes[1], origin[1], first_axis == 1 ? j : other);
+  row->offset = plane * blocked->axes[0].pitch + line * blocked->axes[1].pitch;
+  row->place = first_axis == 2 ? j * row_length : 0;
+  row->is_there = (plane | line) >= 0;
+}
+
+/* Whether a vector from `place` on lies in the array as it is. */
+INLINE bool is_plain(const BlockAxis *axis, const index_t origin, const index_t place)
+{
+  return axis->pitch == 1 && axis->spacing == 1 && place + LANES <= axis->places && origin + place >= 0
+      && origin + place + LANES <= axis->size;
+}
+
+INLINE vec read_cells(GLOBAL_MEM const ${p.dtype.stored} *source, const BlockAxis *axis, const index_t origin,
+    const Row *row, const index_t column)
+{
+  const index_t place = row->place + column;
+  if (!row->is_there || place >= axis->places) return 0;
+  if (is_plain(axis, origin, place)) return load_cells(source + row->offset + origin + place);
+  vec_lanes cells;
+  ROLLED for (int l = 0; l < LANES; l++) {
+    const index_t cell = cell_at(axis, origin, place + l);
+    cells.lane[l] = cell < 0 ? 0 : ${storage.load(p.dtype, "source", "row->offset + cell * axis->pitch")};
+  }
+  return cells.all;
+}
+
+<%call expr="fft.kernel(p)">
+    const index_t first = take(&task, (lines.columns + lines.across - 1) / lines.across) * lines.across;
+    const index_t across = MIN(lines.across, lines.columns - first), other = take(&task, lines.others);
+    GLOBAL_MEM vec *points_at = (GLOBAL_MEM vec *)spectra + task * lines.spectrum_pitch + other * lines.other_pitch;
+    points_at += 2 * first;
+    GLOBAL_MEM const vec *turns_at = (GLOBAL_MEM const vec *)turns + 2 * first;
+    const index_t length = lines.length, turns_pitch = 2 * lines.row_length / LANES;
+
+    index_t item = blocked.first + task, origin[3];
+    const index_t inner = take(&item, blocked.digits[2].count), middle = take(&item, blocked.digits[1].count);
+% for axis in (2, 1, 0):
+    origin[${axis}] = blocked.axes[${axis}].start + take(&item, blocked.axes[${axis}].blocks) * blocked.axes[${axis}].step;
+% endfor
+    const index_t corner =
+        item * blocked.digits[0].pitch + middle * blocked.digits[1].pitch + inner * blocked.digits[2].pitch;
+    const BlockAxis *last = &blocked.axes[2];
+<%def name="halves()">\
+      Row rows[2];
+      locate_row(&blocked, origin, j, other, lines.row_length, &rows[0]);
+      locate_row(&blocked, origin, j + length, other, lines.row_length, &rows[1]);
+      const real re = RE(twists, j), im = IM(twists, j);
+</%def>\
+<% digits = (("j", "length"), ("i", "across")) %>\
+
+    if (lines.is_outermost && !lines.is_inverse) <%call expr="fft.each(p, *digits)">
+<%def name="outer()">${halves()}</%def>\
+        vec x = read_cells(source + corner, last, origin[2], &rows[0], (first + i) * LANES);
+        vec y = read_cells(source + corner, last, origin[2], &rows[1], (first + i) * LANES);
+        TURN(x, y, re, im)
+        RE(held, j * across + i) = x, IM(held, j * across + i) = y;
+</%call> else <%call expr="fft.each(p, *digits)">
+        vec x = RE(points_at + j * lines.pitch, i), y = IM(points_at + j * lines.pitch, i);
+        if (lines.is_line) TURN(x, y, RE(turns_at + j * turns_pitch, i), -IM(turns_at + j * turns_pitch, i))
+        RE(held, j * across + i) = x, IM(held, j * across + i) = y;
+</%call>
+    SYNC;
+
+    if (lines.is_inverse)
+      inverse(held, length * across, across, stage_table, lines.stages, roots);
+    else
+      forward(held, length * across, across, stage_table, lines.stages, roots);
+
+    const bool is_bare = !finish.bias && !finish.activation && alpha == 1 && beta == 0;
+    const real offset = ${epilogue.bias(p.dtype, "middle * blocked.digits[2].count + inner")};
+    if (lines.is_outermost && lines.is_inverse) <%call expr="fft.each(p, *digits)">
+<%def name="outer()">${halves()}</%def>\
+        vec x = RE(held, j * across + i), y = IM(held, j * across + i);
+        TURN(x, y, re, -im)
+% for half, value in enumerate("xy"):
+        if (rows[${half}].is_there) {
+          const index_t place = rows[${half}].place + (first + i) * LANES, row = corner + rows[${half}].offset;
+          if (is_bare && is_plain(last, origin[2], place)) {
+            store_cells(target + row + origin[2] + place, ${value});
+          } else {
+            vec_lanes sums;
+            sums.all = ${value};
+            ROLLED for (int l = 0; l < LANES && place + l < last->places; l++) {
+              const index_t cell = cell_at(last, origin[2], place + l), index = row + cell * last->pitch;
+              if (cell < 0) continue;
+              ${epilogue.store(p.target_dtype, "target", "index", "sums.lane[l]", "offset")}
+            }
+          }
+        }
+% endfor
+</%call> else <%call expr="fft.each(p, *digits)">
+        vec x = RE(held, j * across + i), y = IM(held, j * across + i);
+        if (lines.is_line) TURN(x, y, RE(turns_at + j * turns_pitch, i), IM(turns_at + j * turns_pitch, i))
+        RE(points_at + j * lines.pitch, i) = x, IM(points_at + j * lines.pitch, i) = y;
+</%call>
+</%call>
