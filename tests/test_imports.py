@@ -6,7 +6,9 @@ import sys
 import pytest
 
 
-@pytest.mark.parametrize("module", ["clconv", "clconv.ndimage", "clconv.compat.theano"])
+@pytest.mark.parametrize(
+    "module", ["clconv", "clconv.ndimage", "clconv.signal", "clconv.compat.theano"]
+)
 def test_optional_dependencies_stay_unloaded(module):
     script = f"import sys, {module}; print(*{{'torch', 'dask', 'scipy'}} & set(sys.modules))"
     done = subprocess.run(

@@ -111,6 +111,10 @@ def _other_convolutions(device: Device) -> Iterator[Use]:
     for layer, kind, algorithm in product((small, tiny), PASSES, ("auto", "im2col")):
         job = layer.job(kind, algorithm=algorithm)
         yield Use(f"{layer.name} {kind} {algorithm}", job, ranked(job, device)[0].plan())
+    for dtype, kind in product((FLOAT32, FLOAT16, FLOAT64)[: 2 + device.has_double], PASSES):
+        for note, factor in (("", 1), (" 64-bit indices", 2**11))[: 1 + (dtype == FLOAT32)]:
+            job = thin.job(kind, dtype=dtype, algorithm="fft", batch_factor=factor)
+            yield Use(f"fft {kind} {dtype}{note}", job, ranked(job, device)[0].plan())
     # Its stride skips cells, and its sums are finished apart.
     skipping = replace(small, window=(1, 1, 1), padding=(0, 0, 0))
     for algorithm in ("auto", "im2col"):

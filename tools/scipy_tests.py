@@ -1,7 +1,9 @@
-"""Runs SciPy's own tests of scipy.ndimage, from its installed package, on clconv.ndimage.
+"""Runs SciPy's own tests of scipy.ndimage or scipy.signal, from its installed package, on clconv.
+
+    python tools/scipy_tests.py ndimage|signal [arguments for pytest]
 
 Prints the share that passes of the tests that reach clconv, and the others by kind. Fails if that
-share is under 98%. Arguments go to pytest.
+share is under 98%.
 """
 
 import re
@@ -9,34 +11,34 @@ import sys
 import tempfile
 from collections import Counter
 from functools import wraps
+from importlib import import_module
 from pathlib import Path
 
 import pytest
-import scipy.ndimage
-
-import clconv.ndimage
+import scipy
 
 LEAST_SHARE = 0.98
-FILES = ("test_filters.py", "test_morphology.py")
-NAMES = [name for name in clconv.ndimage.__all__ if hasattr(scipy.ndimage, name)]
+FILES = {"ndimage": ("test_filters.py", "test_morphology.py"), "signal": ("test_signaltools.py",)}
 
 
 class OnClconv:
     """A pytest plugin, which puts our functions in the place of SciPy's for each test."""
 
-    def __init__(self):
+    def __init__(self, package):
+        self.theirs, self.ours = (import_module(f"{one}.{package}") for one in ("scipy", "clconv"))
         self.calls, self.passed, self.failed = 0, 0, Counter()
 
     def pytest_sessionstart(self):
         # Before collection, since tests take functions as parameters.
-        for name in NAMES:
-            setattr(scipy.ndimage, name, self.in_place_of(getattr(scipy.ndimage, name)))
+        for name in self.ours.__all__:
+            if hasattr(self.theirs, name):
+                setattr(self.theirs, name, self.in_place_of(getattr(self.theirs, name)))
 
     def in_place_of(self, theirs):
         @wraps(theirs)
         def counted(*args, **kwargs):
             self.calls += 1
-            return getattr(clconv.ndimage, theirs.__name__)(*args, **kwargs)
+            return getattr(self.ours, theirs.__name__)(*args, **kwargs)
 
         # SciPy's marks look up what each function can take.
         table = sys.modules["scipy._lib._array_api"].xp_capabilities_table
@@ -51,14 +53,15 @@ class OnClconv:
         self.calls = 0
 
 
-def main(arguments):
-    plugin, tests = OnClconv(), Path(scipy.ndimage.__file__).parent / "tests"
+def main(package, *arguments):
+    plugin = OnClconv(package)
+    tests = Path(plugin.theirs.__file__).parent / "tests"
     with tempfile.TemporaryDirectory() as folder:
         # SciPy's tests take none of this project's settings.
         (settings := Path(folder, "pytest.ini")).touch()
         options = ["-q", "--tb=line", "-W", "ignore", "-c", str(settings), "--confcutdir", "/"]
         status = pytest.main(
-            [*options, *(str(tests / name) for name in FILES), *arguments], [plugin]
+            [*options, *(str(tests / name) for name in FILES[package]), *arguments], [plugin]
         )
     total = plugin.passed + plugin.failed.total()
     if status not in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED) or not total:
@@ -71,4 +74,4 @@ def main(arguments):
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    sys.exit(main(*sys.argv[1:]) if sys.argv[1:] else __doc__)

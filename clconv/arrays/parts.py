@@ -7,9 +7,9 @@ from pyopencl.array import Array
 
 from clconv.arrays import views
 from clconv.arrays.array import GpuArray
+from clconv.arrays.context import GpuContext
 from clconv.core.elements import DType
 from clconv.core.options import Shape
-from clconv.driver.session import Session
 
 
 def plain_array(array: Any) -> Any:
@@ -39,6 +39,8 @@ def parts_of(array: Any) -> list[Any]:
     return [views.view(array, array.shape, array.strides, real, n * real.itemsize) for n in (0, 1)]
 
 
-def complex_empty(session: Session, shape: Shape, dtype: DType) -> Any:
-    """A `GpuArray` holds only real numbers, so this is PyOpenCL's own array."""
-    return Array(session.queue, shape, dtype, allocator=session.allocate)
+def device_empty(context: GpuContext, shape: Shape, dtype: DType) -> Any:
+    """A `GpuArray` holds only real numbers, so a complex array is PyOpenCL's own."""
+    if dtype.kind == "c":
+        return Array(context.queue, shape, dtype, allocator=context.allocate)
+    return context.empty(shape, dtype)

@@ -12,19 +12,19 @@ from clconv.ops.arguments import Input, operation
 @operation
 def correlate(
     input: Any, weights: Input, output: Typed = None, mode: str = "reflect", cval: complex = 0.0,
-    origin: Ints = 0, *, axes: Ints | None = None,
+    origin: Ints = 0, *, axes: Ints | None = None, algorithm: str = "auto",
 ) -> Any:  # fmt: skip
     """`clconv.ndimage.correlate`, lazily."""
-    return lazily(linear.dense, input, output, weights, mode, cval, origin, axes, False)
+    return lazily(linear.dense, input, output, weights, mode, cval, origin, axes, algorithm, False)
 
 
 @operation
 def convolve(
     input: Any, weights: Input, output: Typed = None, mode: str = "reflect", cval: complex = 0.0,
-    origin: Ints = 0, *, axes: Ints | None = None,
+    origin: Ints = 0, *, axes: Ints | None = None, algorithm: str = "auto",
 ) -> Any:  # fmt: skip
     """`clconv.ndimage.convolve`, lazily."""
-    return lazily(linear.dense, input, output, weights, mode, cval, origin, axes, True)
+    return lazily(linear.dense, input, output, weights, mode, cval, origin, axes, algorithm, True)
 
 
 @operation

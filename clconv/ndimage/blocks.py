@@ -148,6 +148,8 @@ def _most_alive(job: FilterJob) -> int:
         between = 0
         if isinstance(operation, Stencil):
             between = min(len(operation.passes), 3) + len(operation.others)
+            # Copies in the working type, and the spectra of a block and of the weights.
+            between += 4 * operation.by_fft
         most = max(most, len(alive) + between)
         alive = {one for one in alive if last_use[one] > number}
     return len(job.inputs) + 1 + most

@@ -11,7 +11,8 @@ from clconv.ops.arguments import Context, Input, operation
 @operation
 def correlate(
     input: Input, weights: Input, output: Result = None, mode: str = "reflect",
-    cval: complex = 0.0, origin: Ints = 0, *, axes: Ints | None = None, context: Context = None,
+    cval: complex = 0.0, origin: Ints = 0, *, axes: Ints | None = None, algorithm: str = "auto",
+    context: Context = None,
 ) -> Any:  # fmt: skip
     """Correlates an image with `weights`. Weights that are separable are run axis by axis.
 
@@ -24,21 +25,26 @@ def correlate(
         cval: The value outside the image under "constant".
         origin: Shifts the window toward lower indices: an int, or one per filtered axis.
         axes: The axes to filter; by default all.
+        algorithm: "auto" and "direct" sum the products as written. "fft" is quicker for large
+            weights on up to three axes, but a NaN or a huge cell then spoils a whole block.
         context: Where to run; by default the arrays' context, or the default one.
 
     Returns:
         The filtered image. Sums are truncated to an integer dtype, as SciPy's are.
     """
-    return apply(linear.dense, input, output, context, weights, mode, cval, origin, axes, False)
+    options = (weights, mode, cval, origin, axes, algorithm, False)
+    return apply(linear.dense, input, output, context, *options)
 
 
 @operation
 def convolve(
     input: Input, weights: Input, output: Result = None, mode: str = "reflect",
-    cval: complex = 0.0, origin: Ints = 0, *, axes: Ints | None = None, context: Context = None,
+    cval: complex = 0.0, origin: Ints = 0, *, axes: Ints | None = None, algorithm: str = "auto",
+    context: Context = None,
 ) -> Any:  # fmt: skip
     """As `correlate`, with the weights and their origin reversed, and no conjugate."""
-    return apply(linear.dense, input, output, context, weights, mode, cval, origin, axes, True)
+    options = (weights, mode, cval, origin, axes, algorithm, True)
+    return apply(linear.dense, input, output, context, *options)
 
 
 @operation

@@ -10,9 +10,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 from pyopencl.array import Array as DeviceArray
 
-from clconv.arrays import views
-from clconv.arrays.array import GpuArray
 from clconv.arrays.context import GpuContext
+from clconv.arrays.parts import device_empty, parts_of, plain_array
 from clconv.core.elements import FLOAT32, FLOAT64, DType, is_float
 from clconv.core.job import Operand
 from clconv.core.options import Shape
@@ -83,7 +82,7 @@ def filter_for(
         # Without float64, float32 serves if the cells turn out small, or the result is no finer.
         bounds, result = None, held(image.dtype if output.dtype is None else output.dtype)
         if image.dtype.kind in "iu" and image.size:
-            cells = _plain(image)
+            cells = plain_array(image)
             bounds = Bounds(float(cells.min()), float(cells.max()))
         elif isinstance(image, np.ndarray) and is_float(result) and result != FLOAT64:
             dtypes["input"] = np.dtype(np.complex64) if image.dtype.kind == "c" else FLOAT32
@@ -120,7 +119,7 @@ def result_array(
             raise BadValue(*error.args) from None
         return output
     if any(isinstance(one, DeviceArray) for one in images.values()):
-        return _device_empty(result, context)
+        return device_empty(context, *result)
     check_host_room(result, "pass a numpy.memmap as output")
     return host_empty(result)
 
@@ -132,18 +131,20 @@ def run_filter(
     result = Operand(out.shape, found.dtype)
     if not result.size:
         return out
-    sources, target = {name: _plain(one) for name, one in images.items()}, _plain(out)
+    sources = {name: plain_array(one) for name, one in images.items()}
+    target = plain_array(out)
     if any(may_overlap(target, source) for source in sources.values()):
         on_host = isinstance(out, np.ndarray)
         order = memory_order(target)
         shaped = Operand(tuple(result.shape[axis] for axis in order), result.dtype)
-        own = separate_result(shaped) if on_host else _device_empty(shaped, context)
-        own = _plain(own).transpose(_inverse(order))
-        for part, made_part in zip(_parts(target), _parts(run_filter(found, images, own, context))):
+        own = separate_result(shaped) if on_host else device_empty(context, *shaped)
+        own = plain_array(own).transpose(_inverse(order))
+        run_filter(found, images, own, context)
+        for part, made_part in zip(parts_of(target), parts_of(own)):
             part[...] = made_part
         return out
-    sources.update(zip(("input", "imaginary"), _parts(sources["input"])))
-    for steps, part in zip(found.parts, _parts(target)):
+    sources.update(zip(("input", "imaginary"), parts_of(sources["input"])))
+    for steps, part in zip(found.parts, parts_of(target)):
         _run(steps, sources, part, context)
     return out
 
@@ -158,38 +159,6 @@ def memory_order(array: Array) -> Shape:
 
 def _inverse(order: Shape) -> Shape:
     return tuple(map(order.index, range(len(order))))
-
-
-def _device_empty(operand: Operand, context: GpuContext) -> Any:
-    if operand.dtype.kind == "c":
-        return DeviceArray(context.queue, *operand, allocator=context.allocate)
-    return context.empty(*operand)
-
-
-def _plain(array: Array) -> Any:
-    """The same cells as a plain NumPy array or a `GpuArray`, whose views can be assigned."""
-    if isinstance(array, np.ndarray):
-        return np.asarray(array)
-    return GpuArray(
-        array.queue or array.context,
-        array.shape,
-        array.dtype,
-        allocator=array.allocator,
-        data=array.base_data,
-        offset=array.offset,
-        strides=array.strides,
-        events=array.events,
-    )
-
-
-def _parts(array: Any) -> list[Any]:
-    """Itself, or views of its real and imaginary parts."""
-    if array.dtype.kind != "c":
-        return [array]
-    if isinstance(array, np.ndarray):
-        return [array.real, array.imag]
-    real: DType = held(array.dtype)
-    return [views.view(array, array.shape, array.strides, real, n * real.itemsize) for n in (0, 1)]
 
 
 def _run(steps: Steps, images: Mapping[str, Any], out: Any, context: GpuContext) -> None:

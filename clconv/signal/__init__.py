@@ -1,6 +1,6 @@
 """The convolutions of `scipy.signal`, and scikit-image's Richardson-Lucy, on any device.
 
-Each takes host or device arrays with any number of axes. The result is on the device if an operand is.
+They take arrays with any number of axes. The result is on the device if an operand is.
 """
 
 from clconv.signal.convolution import convolve, correlate, fftconvolve, oaconvolve

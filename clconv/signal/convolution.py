@@ -83,7 +83,7 @@ def _operands(in1: Input, in2: Input, context: Context) -> tuple[Any, Any, GpuCo
 def _pairing(
     first: Shape, second: Shape, mode: str, axes: Shape, compared: Shape | None
 ) -> Pairing:
-    """Under "valid", one array must hold the other on the axes `compared`, or else those convolved."""
+    """Under "valid", one array must hold the other on `compared`, or else on the axes convolved."""
     pairing = Pairing.of(first, second, mode := choice("mode", mode, MODES), axes)
     order = {np.sign(first[axis] - second[axis]) for axis in compared or pairing.axes}
     if mode == "valid" and {-1, 1} <= order:
@@ -107,7 +107,7 @@ def _convolve(
     else:
         if method == "fft" and not (is_finite(first) and is_finite(second)):
             warnings.warn(
-                "Use of fft convolution spreads a NaN or an infinity over whole blocks of the result; "
+                "Use of fft convolution spreads a NaN or an infinity over whole blocks; "
                 'method="direct" does not',
                 RuntimeWarning,
                 stacklevel=4,

@@ -1,7 +1,7 @@
 """The convolution of two real arrays, as a call of `conv`.
 
-Axes that are not convolved broadcast. Those that only the larger array has are the batch, those that
-both have are groups, and those that only the smaller has are a group's filters.
+Axes that are not convolved broadcast. Those that only the larger array has are the batch, those
+that both have are groups, and those that only the smaller has are a group's filters.
 """
 
 from functools import lru_cache

@@ -7,7 +7,7 @@ import numpy as np
 from clconv.arrays import views
 from clconv.arrays.context import GpuContext
 from clconv.arrays.elementwise import compute
-from clconv.arrays.parts import complex_empty, parts_of
+from clconv.arrays.parts import device_empty, parts_of
 from clconv.core.elements import FLOAT32, FLOAT64, DType, is_float
 from clconv.signal.layer import Pairing, convolved, seconds
 
@@ -51,7 +51,7 @@ def of_floats(
     if conjugates and is_complex[1]:
         np.negative(b[..., 1], out=b[..., 1])
     products = convolved(split, a[..., None], b[..., None, :], method, real, context)
-    result = complex_empty(context, pairing.shape, np.result_type(real, np.complex64))
+    result = device_empty(context, pairing.shape, np.result_type(real, np.complex64))
     re, im = parts_of(result)
     if all(is_complex):
         np.subtract(products[..., 0, 0], products[..., 1, 1], out=re)

@@ -152,7 +152,7 @@ def test_cval_reaches_only_the_border(cval):
     ],
 )
 def test_separable_weights_are_found(weights, shapes):
-    options = (weights, "wrap", 0, 0, None, False)
+    options = (weights, "wrap", 0, 0, None, "auto", False)
     (steps,) = made(Recipe(3, {"input": FLOAT32}, Output()), linear.dense, options).parts
     assert [one.taps for one in steps[-1].operation.passes] == shapes
     agree("correlate", image_of((10, 11, 12)), weights)

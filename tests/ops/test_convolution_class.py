@@ -10,7 +10,7 @@ from clconv.families.registry import ranked
 from clconv.ops.constants import preparation_key
 
 
-@pytest.mark.parametrize("algorithm", ["direct", "winograd", "im2col"])
+@pytest.mark.parametrize("algorithm", ["direct", "winograd", "im2col", "fft"])
 def test_equals_conv_on_any_image(ctx, rng, algorithm):
     w, bias = rng.standard_normal((20, 18, 3, 3), np.float32), rng.standard_normal(20)
     options = {"padding": 1, "activation": "relu"}

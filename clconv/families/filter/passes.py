@@ -12,6 +12,7 @@ from clconv.families.filter.cells import cells_launch
 from clconv.families.filter.job import Cells
 from clconv.families.filter.launches import Part
 from clconv.families.filter.plain import CellKernel, ScanKernel
+from clconv.families.filter.spectral import spectral_plan
 from clconv.families.filter.stencil import Stencil
 from clconv.families.filter.tiled import TiledKernel
 from clconv.families.filter.vector import VectorKernel
@@ -63,6 +64,8 @@ def _is_small(stencil: Stencil, device: Device) -> bool:
 @lru_cache(maxsize=256)
 def stencil_plan(stencil: Stencil, source: View, target: View, device: Device, plain: bool) -> Plan:
     """With `plain`, each pass has a launch of its own, on a kernel that stages nothing."""
+    if stencil.by_fft:
+        return spectral_plan(stencil, source, target, device)
     if not stencil.others and (plain or not _is_small(stencil, device)):
         return _quickest(stencil, source, target, device, plain).plan(device)
     whole = None if plain else _staging(device)(Part(stencil, source, target), device)

@@ -117,6 +117,8 @@ class Stencil:
     #: For "sum": the passes of up to two further stencils, whose results are added. Each reaches
     #: as far as its counterpart in `passes`, and none smooths.
     others: tuple[tuple[Pass, ...], ...] = ()
+    #: For "sum", with one pass on one to three axes: whether the FFT makes the sums.
+    by_fft: bool = False
 
     @property
     def terms(self) -> list["Stencil"]:

@@ -8,12 +8,12 @@ from numpy.polynomial.hermite_e import hermeval
 
 from clconv.core.elements import FLOAT32, DType, Floats, element, is_float
 from clconv.core.interchange import as_numpy
-from clconv.core.options import integer
+from clconv.core.options import choice, integer
 from clconv.families.filter.stencil import Pass, Reach
 from clconv.ndimage.recipes import arguments as args
 from clconv.ndimage.recipes.precision import Bounds
 from clconv.ndimage.recipes.recipe import Recipe, Value
-from clconv.ndimage.recipes.sums import correlated
+from clconv.ndimage.recipes.sums import correlated, correlated_by_fft
 from clconv.ops.arguments import real_number
 
 #: As in SciPy, a Gaussian that is no wider than this leaves its axis alone.
@@ -25,24 +25,27 @@ _ROOT = (f"a < 0 ? {_SMALLER} : {_LARGER}", f"copysign(a < 0 ? {_LARGER} : {_SMA
 
 
 def _applied(
-    recipe: Recipe, passes: Sequence[Pass], cval: Any, dtype: DType | None = None
-) -> list[Value]:
+    recipe: Recipe, passes: Sequence[Pass], cval: Any, dtype: DType | None = None,
+    by_fft: bool = False,
+) -> list[Value]:  # fmt: skip
     """To the input, or to each of its parts."""
     result = recipe.settle_result() if dtype is None else dtype
     parts = zip(recipe.parts, recipe.cvals(cval if passes else 0))
-    return [correlated(recipe, image, passes, outside, result) for image, outside in parts]
+    summed = correlated_by_fft if by_fft else correlated
+    return [summed(recipe, image, passes, outside, result) for image, outside in parts]
 
 
 def _weighted(
-    recipe: Recipe, weights: Any, make: Callable[[Any], Pass], cval: Any, conjugates: bool
-) -> list[Value]:
+    recipe: Recipe, weights: Any, make: Callable[[Any], Pass], cval: Any, conjugates: bool,
+    by_fft: bool = False,
+) -> list[Value]:  # fmt: skip
     """`make` gives the pass of real weights. A correlation takes complex ones' conjugates."""
     weights = args.on_host(weights)
     if not _is_complex(weights):
-        return _applied(recipe, [make(weights)], cval)
+        return _applied(recipe, [make(weights)], cval, by_fft=by_fft)
     result, weights = recipe.settle_result(is_complex=True), np.asarray(weights)
     parts = (weights.real, -weights.imag if conjugates else weights.imag)
-    by_real, by_imaginary = (_applied(recipe, [make(part)], cval, result) for part in parts)
+    by_real, by_imaginary = (_applied(recipe, [make(one)], cval, result, by_fft) for one in parts)
     if len(recipe.parts) == 1:
         return [*by_real, *by_imaginary]
     return [
@@ -59,9 +62,11 @@ def _is_complex(weights: Any) -> bool:
 
 
 def dense(
-    recipe: Recipe, weights: Any, mode: Any, cval: Any, origin: Any, axes: Any, flips: bool
-) -> list[Value]:
+    recipe: Recipe, weights: Any, mode: Any, cval: Any, origin: Any, axes: Any, algorithm: Any,
+    flips: bool,
+) -> list[Value]:  # fmt: skip
     """`correlate`, or with `flips` `convolve`. Weights of zero are skipped."""
+    by_fft = choice("algorithm", algorithm, ("auto", "direct", "fft")) == "fft"
     filtered = args.filtered_axes(axes, recipe.ndim)
 
     def make(real: Any) -> Pass:
@@ -72,7 +77,7 @@ def dense(
             array, reach = np.asarray(np.flip(array)), args.mirrored(reach)
         return Pass.of(reach, array, array)
 
-    return _weighted(recipe, weights, make, cval, not flips)
+    return _weighted(recipe, weights, make, cval, not flips, by_fft)
 
 
 def dense_line(

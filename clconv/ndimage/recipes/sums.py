@@ -7,6 +7,7 @@ from math import isfinite
 import numpy as np
 
 from clconv.core.elements import FLOAT64, DType, element, is_float
+from clconv.core.window import MAX_RANK
 from clconv.families.filter.stencil import Pass, Stencil
 from clconv.ndimage.recipes import precision
 from clconv.ndimage.recipes.factors import normalised, separated
@@ -67,6 +68,31 @@ def correlated(
             return recipe.stencil(Stencil("sum", marked, cval, working, gain), sums, result, bounds)
         sums = recipe.stencil(Stencil("sum", marked, cval, working), sums, working)
     return recipe.cells(_WIDE_MEAN, [sums, image], result, image.dtype, raw=True)
+
+
+def correlated_by_fft(
+    recipe: Recipe, image: Value, passes: Sequence[Pass], cval: float, result: DType
+) -> Value:
+    """The same for one pass, to within the FFT's rounding."""
+    (step,) = passes
+    if not step.axes:
+        return correlated(recipe, image, passes, cval, result)
+    if len(step.axes) > MAX_RANK:
+        raise ValueError(f'algorithm="fft" filters up to three axes, got weights of {step.taps}')
+    cval = cval if step.pads_with_cval else 0.0
+    if not (isfinite(cval) and np.isfinite(step.weights).all()):
+        raise ValueError('algorithm="fft" needs finite weights, and a finite cval')
+    working = FLOAT64
+    if is_float(result):
+        working = recipe.sums_type(image.dtype, result, image.bounds, False)
+    stencil = Stencil("sum", (step,), cval, working, by_fft=True)
+    if is_float(result):
+        return recipe.stencil(stencil, image, result)
+    # The cast truncates, so a sum that should be whole must be made so.
+    is_whole = not is_float(image.dtype) and precision.is_whole(np.append(step.weights, cval))
+    formula = "rint(a)" if is_whole else "fabs(a - rint(a)) < 0x1p-20 ? rint(a) : a"
+    sums = recipe.cells(formula, [recipe.stencil(stencil, image, working)], working)
+    return recipe.cast(sums, result)
 
 
 def _padded_alike(passes: Sequence[Pass], cval: float, working: DType) -> list[list[Pass]]:

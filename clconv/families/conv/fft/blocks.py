@@ -59,7 +59,7 @@ class _Choice(NamedTuple):
 
     length: int
     step: int
-    count: int
+    blocks: int
     points: Shape
 
 
@@ -67,7 +67,7 @@ def _choices(problem: Problem, axis: int, shapes: Iterable[Shape], is_first: boo
     """The shortest block for each count of blocks. `shapes` are points, the fewest first."""
     span, out, image = problem.span[axis], problem.out[axis], problem.image.axes[axis]
     whole = out + span - 1
-    if image.mode == 0 and image.start <= 0:
+    if image.mode == 0 and image.start <= 0 and problem.image.outside == 0:
         # The zeros before the image also serve as those after it.
         whole = min(whole, max(image.size - image.start, whole + image.start, out, span))
     found: list[_Choice] = []
@@ -75,7 +75,7 @@ def _choices(problem: Problem, axis: int, shapes: Iterable[Shape], is_first: boo
         length = prod(points) * (1 + is_first)
         if length >= span:
             step = out if length >= whole else length - span + 1
-            if not found or ceil_div(out, step) < found[-1].count:
+            if not found or ceil_div(out, step) < found[-1].blocks:
                 found.append(_Choice(length, step, ceil_div(out, step), points))
             if step == out:
                 break
@@ -83,7 +83,7 @@ def _choices(problem: Problem, axis: int, shapes: Iterable[Shape], is_first: boo
 
 
 def _all_choices(problem: Problem, device: Device) -> tuple[int, list[list[_Choice]]]:
-    """The first axis, and the choices on each. A vector's lanes are cells of a row, and then rows."""
+    """The first axis, and the choices on each. Lanes are cells of a row, and then rows."""
     lanes, span = lanes_for(problem, device), problem.span
     longest = room_for(problem, device) if device.schedule == "tiled" else 2**31
     first = next((axis for axis in range(2) if span[axis] > 1), 2)
@@ -102,8 +102,8 @@ def _all_choices(problem: Problem, device: Device) -> tuple[int, list[list[_Choi
     middle_unit = max(lanes // 4, 1) if has_middle else 1
     units = {first: lanes // middle_unit, **({1: middle_unit} if has_middle else {}), 2: lanes}
     for axis, unit in units.items():
-        shapes = [(n,) for n in lengths(unit, wanted[axis])]
-        choices[axis] = _choices(problem, axis, shapes, axis == first)
+        lines = [(n,) for n in lengths(unit, wanted[axis])]
+        choices[axis] = _choices(problem, axis, lines, axis == first)
     return first, choices
 
 

@@ -1,4 +1,4 @@
-"""The launches that take blocks to their spectra and back; see conv/fft/columns.mako and rows.mako."""
+"""The launches that take blocks to their spectra and back; see the templates in conv/fft."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -129,11 +129,8 @@ class Transforms:
         self._row_pitch = round_up(row_pitch, self._lanes) // self._lanes
         self._pitch = first * middle * self._row_pitch
         arrays = (problem.image, problem.filters, problem.result)
-        self._reach = max(
-            sum(abs(one.pitch) * one[0] for one in (*array.digits, *array.axes)) for array in arrays
-        ) + 2 * max(
-            axis.size + abs(axis.start) + n for axis, n in zip(problem.image.axes, blocks.lengths)
-        )
+        coordinates = max(axis.size + abs(axis.start) for axis in problem.image.axes)
+        self._reach = max(array.reach for array in arrays) + 2 * (coordinates + max(blocks.lengths))
         self._spectra = 0
         self._tables = cache(self._tables_for)
 
@@ -146,7 +143,7 @@ class Transforms:
         """Of an image or a result. `first` counts blocks."""
         blocks = self._blocks
         axes = zip(array.axes, blocks.counts, blocks.steps, places)
-        each = prod(digit.count for digit in array.digits[1:])
+        each = prod(digit.size for digit in array.digits[1:])
         cut = tuple(BlockAxis(*axis, *rest) for axis, *rest in axes)
         return Blocked(array.digits, cut, first * each, blocks.first_axis)
 
@@ -154,9 +151,10 @@ class Transforms:
         axes = tuple(BlockAxis(*axis, places=axis.span) for axis in filters.axes)
         return Blocked(filters.digits, axes, 0, self._blocks.first_axis)
 
-    def forward(self, source: Pointer, blocked: Blocked, spectra: str, count: int) -> list[Plan]:
+    def forward(self, source: Array, blocked: Blocked, spectra: str, count: int) -> list[Plan]:
         """All but the pass along the rows."""
-        first = self._columns(0, spectra, count, blocked, False, {"source": source})
+        given = {"source": source.pointer, "outside": Real(source.outside, self._real)}
+        first = self._columns(0, spectra, count, blocked, False, given)
         return [first, *self._middle(spectra, count, blocked, False)]
 
     def inverse(self, spectra: str, count: int, blocked: Blocked, epilogue: Epilogue) -> list[Plan]:
@@ -193,6 +191,7 @@ class Transforms:
         arguments: dict[str, Argument] = {
             "spectra": Pointer(spectra, self._real, writes=True),
             "source": Pointer("roots", self._source.dtype),
+            "outside": Real(0, self._real),
             "target": Pointer("roots", self._target.dtype, writes=True),
             **IDENTITY.arguments(self._source.dtype, "roots"),
             **given,

@@ -7,7 +7,7 @@ from clconv.core.plan import Pointer
 
 
 class Digit(NamedTuple):
-    count: int = 1
+    size: int = 1
     pitch: int = 0
 
 
@@ -33,6 +33,14 @@ class Array(NamedTuple):
     #: filters, and its channels.
     digits: tuple[Digit, Digit, Digit]
     axes: tuple[ArrayAxis, ...]
+    #: What stands for the zeros of the first padding mode.
+    outside: float = 0.0
+
+    @property
+    def reach(self) -> int:
+        """No offset is larger."""
+        digits = sum(abs(digit.pitch) * digit.size for digit in self.digits)
+        return digits + sum(abs(axis.pitch) * axis.size for axis in self.axes)
 
 
 class Problem(NamedTuple):
@@ -59,9 +67,9 @@ class Problem(NamedTuple):
 
     @property
     def batch(self) -> int:
-        return self.image.digits[0].count
+        return self.image.digits[0].size
 
     @property
     def counts(self) -> Shape:
         """The groups, and a group's filters and channels."""
-        return tuple(digit.count for digit in self.filters.digits)
+        return tuple(digit.size for digit in self.filters.digits)

@@ -24,10 +24,10 @@ def fft_plan(problem: Problem, blocks: Blocks, epilogue: Epilogue, device: Devic
     if not problem.makes_filters:
         preparation, count = PlanBuilder(LABEL, device), groups * width * depth
         whole = transforms.whole(problem.filters)
-        for plan in transforms.forward(problem.filters.pointer, whole, _FILTERS, count):
+        for plan in transforms.forward(problem.filters, whole, _FILTERS, count):
             preparation.call(plan)
         preparation.call(_along_rows(transforms, _FILTERS, count))
-        builder.prepare(preparation.build())
+        (builder.prepare if problem.keeps_filters else builder.call)(preparation.build())
     run = _to_filters if problem.makes_filters else _to_results
     for plan in run(problem, blocks, transforms, epilogue):
         builder.call(plan)
@@ -54,9 +54,7 @@ def _to_results(
     )
     for own in _rounds(problem, blocks):
         read = transforms.blocked(problem.image, blocks.lengths, own.start)
-        yield from transforms.forward(
-            problem.image.pointer, read, _IMAGES, len(own) * groups * depth
-        )
+        yield from transforms.forward(problem.image, read, _IMAGES, len(own) * groups * depth)
         product = Product((len(own), groups, width), depth, of_images, of_filters)
         # Where each channel has one filter, its rows go both ways without leaving the cache.
         made = _IMAGES if depth == width == 1 else _RESULTS
@@ -84,7 +82,7 @@ def _to_filters(
             (problem.result, blocks.steps, _RESULTS, width),
         ):
             read, count = transforms.blocked(array, places, own.start), len(own) * groups * channels
-            yield from transforms.forward(array.pointer, read, spectra, count)
+            yield from transforms.forward(array, read, spectra, count)
             yield _along_rows(transforms, spectra, count)
         product = Product(problem.counts, len(own), of_images, of_results, adds=own.start > 0)
         yield transforms.rows(_FILTERS, product, (_IMAGES, _RESULTS), is_inverse=own is rounds[-1])

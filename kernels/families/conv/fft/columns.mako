@@ -43,15 +43,15 @@ INLINE bool is_plain(const BlockAxis *axis, const index_t origin, const index_t 
 }
 
 INLINE vec read_cells(GLOBAL_MEM const ${p.dtype.stored} *source, const BlockAxis *axis, const index_t origin,
-    const Row *row, const index_t column)
+    const Row *row, const index_t column, const real outside)
 {
   const index_t place = row->place + column;
-  if (!row->is_there || place >= axis->places) return 0;
+  if (!row->is_there || place >= axis->places) return outside;
   if (is_plain(axis, origin, place)) return load_cells(source + row->offset + origin + place);
   vec_lanes cells;
   ROLLED for (int l = 0; l < LANES; l++) {
     const index_t cell = cell_at(axis, origin, place + l);
-    cells.lane[l] = cell < 0 ? 0 : ${storage.load(p.dtype, "source", "row->offset + cell * axis->pitch")};
+    cells.lane[l] = cell < 0 ? outside : ${storage.load(p.dtype, "source", "row->offset + cell * axis->pitch")};
   }
   return cells.all;
 }
@@ -65,7 +65,7 @@ INLINE vec read_cells(GLOBAL_MEM const ${p.dtype.stored} *source, const BlockAxi
     const index_t length = lines.length, turns_pitch = 2 * lines.row_length / LANES;
 
     index_t item = blocked.first + task, origin[3];
-    const index_t inner = take(&item, blocked.digits[2].count), middle = take(&item, blocked.digits[1].count);
+    const index_t inner = take(&item, blocked.digits[2].size), middle = take(&item, blocked.digits[1].size);
 % for axis in (2, 1, 0):
     origin[${axis}] = blocked.axes[${axis}].start + take(&item, blocked.axes[${axis}].blocks) * blocked.axes[${axis}].step;
 % endfor
@@ -82,8 +82,8 @@ INLINE vec read_cells(GLOBAL_MEM const ${p.dtype.stored} *source, const BlockAxi
 
     if (lines.is_outermost && !lines.is_inverse) <%call expr="fft.each(p, *digits)">
 <%def name="outer()">${halves()}</%def>\
-        vec x = read_cells(source + corner, last, origin[2], &rows[0], (first + i) * LANES);
-        vec y = read_cells(source + corner, last, origin[2], &rows[1], (first + i) * LANES);
+        vec x = read_cells(source + corner, last, origin[2], &rows[0], (first + i) * LANES, outside);
+        vec y = read_cells(source + corner, last, origin[2], &rows[1], (first + i) * LANES, outside);
         TURN(x, y, re, im)
         RE(held, j * across + i) = x, IM(held, j * across + i) = y;
 </%call> else <%call expr="fft.each(p, *digits)">
@@ -99,7 +99,7 @@ INLINE vec read_cells(GLOBAL_MEM const ${p.dtype.stored} *source, const BlockAxi
       forward(held, length * across, across, stage_table, lines.stages, roots);
 
     const bool is_bare = !finish.bias && !finish.activation && alpha == 1 && beta == 0;
-    const real offset = ${epilogue.bias(p.dtype, "middle * blocked.digits[2].count + inner")};
+    const real offset = ${epilogue.bias(p.dtype, "middle * blocked.digits[2].size + inner")};
     if (lines.is_outermost && lines.is_inverse) <%call expr="fft.each(p, *digits)">
 <%def name="outer()">${halves()}</%def>\
         vec x = RE(held, j * across + i), y = IM(held, j * across + i);
