@@ -44,7 +44,7 @@ class Problem:
 
     def estimates(self) -> Floats:
         """Under the constants that are in force."""
-        if self._device.schedule == "vector":
+        if any(isinstance(one, VectorCandidate) for one in self._timed):
             return np.array(
                 [
                     one.reprice() if isinstance(one, VectorCandidate) else one.seconds
@@ -145,6 +145,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--layers", nargs="*", default=(), help="parts of the layers' names")
     parser.add_argument("--file", type=Path, default=BUILT_IN, help="a file of layers")
     parser.add_argument("--batch-factor", type=int, default=1)
+    parser.add_argument("--algorithm", default="auto", help="such as fft, which auto leaves out")
     given = parser.parse_args(arguments)
 
     context = clconv.get_default_context()
@@ -153,7 +154,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     for layer in tqdm(load_layers(given.file, given.layers), "timing", unit="layer"):
         problems = []
         for kind, layout in product(PASSES, ("channels_first", "channels_last")):
-            job = layer.job(kind, layout, "float32", given.batch_factor)
+            job = layer.job(kind, layout, "float32", given.batch_factor, algorithm=given.algorithm)
             key = f"{context.device.name}: {problem_key(job)}"
             if key not in timings:
                 timings[key] = timed_plans(job, context, float("inf"))[0].seconds

@@ -60,7 +60,7 @@ def richardson_lucy(
     blurred, spread = (home.array(one, dtype) for one in arrays)
 
     pairing = Pairing.of(shapes[0], shapes[1], "same", tuple(range(blurred.ndim)))
-    method = quicker(pairing, [blurred, spread], dtype, home, is_repeated=True)
+    method = quicker(pairing, [blurred, spread], dtype, home.device, is_repeated=True)
     mirrored = spread[(*[slice(None, None, -1)] * spread.ndim, ...)]
     blur, gather = (_convolver(pairing, one, method, dtype, home) for one in (spread, mirrored))
     estimate = home.empty(blurred.shape, dtype).fill(0.5)
@@ -77,7 +77,7 @@ def _convolver(
     pairing: Pairing, psf: Any, method: str, dtype: DType, context: GpuContext
 ) -> Callable[[Any], Any]:
     """It keeps the spectrum of `psf`, where one layer serves."""
-    if not is_one_layer(pairing, method, dtype, context) or Layer(pairing).swaps:
+    if not is_one_layer(pairing, method, dtype, context.device) or Layer(pairing).swaps:
         return partial(convolved, pairing, second=psf, method=method, dtype=dtype, context=context)
     layer = Layer(pairing)
     kept = Convolution(layer.filters(psf), **layer.options, algorithm=method, context=context)

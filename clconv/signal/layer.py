@@ -127,29 +127,27 @@ class Layer:
         return conv_job(problem, "forward", method, keeps_filters=keeps_filters)
 
 
-def is_one_layer(pairing: Pairing, method: str, dtype: DType, context: GpuContext) -> bool:
+@lru_cache(maxsize=256)
+def is_one_layer(pairing: Pairing, method: str, dtype: DType, device: Device) -> bool:
     """A GPU transforms a long line only if the filters have no other axis."""
     if len(pairing.axes) > MAX_RANK:
         return False
-    return len(pairing.axes) < 2 or not refusal(Layer(pairing).job(method, dtype), context.device)
+    return len(pairing.axes) < 2 or not refusal(Layer(pairing).job(method, dtype), device)
 
 
 def fewest_taps(pairing: Pairing) -> int:
     return min(pairing.axes, key=pairing.second.__getitem__)
 
 
+@lru_cache(maxsize=256)
 def seconds(
-    pairing: Pairing, method: str, dtype: DType, context: GpuContext, keeps_filters: bool = False
+    pairing: Pairing, method: str, dtype: DType, device: Device, keeps_filters: bool = False
 ) -> float:
     """By the cost model."""
-    if not is_one_layer(pairing, method, dtype, context):
+    if not is_one_layer(pairing, method, dtype, device):
         axis = fewest_taps(pairing)
-        return pairing.second[axis] * seconds(pairing.without(axis), method, dtype, context)
-    return _modelled(Layer(pairing).job(method, dtype, keeps_filters), context.device)
-
-
-@lru_cache(maxsize=256)
-def _modelled(job: ConvJob, device: Device) -> float:
+        return pairing.second[axis] * seconds(pairing.without(axis), method, dtype, device)
+    job = Layer(pairing).job(method, dtype, keeps_filters)
     return inf if refusal(job, device) else ranked(job, device)[0].seconds
 
 
@@ -157,18 +155,15 @@ def convolved(
     pairing: Pairing, first: Any, second: Any, method: str, dtype: DType, context: GpuContext
 ) -> Any:
     """In `dtype`. What `conv` cannot take at once is summed on the device, plane by plane."""
-    if is_one_layer(pairing, method, dtype, context):
+    if is_one_layer(pairing, method, dtype, context.device):
         layer = Layer(pairing)
         first, second = (second, first) if layer.swaps else (first, second)
         operands = layer.images(first), layer.filters(second)
         y = conv(*operands, **layer.options, algorithm=method, dtype=dtype, context=context)
         return layer.result(y)
     axis, first = fewest_taps(pairing), context.array(first, dtype)
-    total, kept, before = (
-        context.zeros(pairing.shape, dtype),
-        pairing.kept[axis],
-        (slice(None),) * axis,
-    )
+    total = context.zeros(pairing.shape, dtype)
+    kept, before = pairing.kept[axis], (slice(None),) * axis
     for tap in range(pairing.second[axis]):
         plane = second[(*before, slice(tap, tap + 1))]
         cells = range(max(kept.start, tap), min(kept.stop, tap + pairing.first[axis]))

@@ -8,6 +8,7 @@ from clconv.arrays import views
 from clconv.arrays.context import GpuContext
 from clconv.arrays.elementwise import compute
 from clconv.arrays.parts import device_empty, parts_of
+from clconv.core.device import Device
 from clconv.core.elements import FLOAT32, FLOAT64, DType, is_float
 from clconv.signal.layer import Pairing, convolved, seconds
 
@@ -16,19 +17,17 @@ _EXACT = {FLOAT32: 2**24, FLOAT64: 2**53}
 _EXACT_BY_FFT = 2**44
 #: Larger ones are made of the products of digits that have so many bits.
 _DIGIT_BITS = 16
+#: Looking for a NaN adds about a tenth to the FFT's time.
+_WITH_CHECK = 1.1
 UINT64 = np.dtype(np.uint64)
 
 
 def quicker(
-    pairing: Pairing,
-    operands: list[Any],
-    dtype: DType,
-    context: GpuContext,
-    is_repeated: bool = False,
+    pairing: Pairing, operands: list[Any], dtype: DType, device: Device, is_repeated: bool = False
 ) -> str:
     """Of the two methods. An FFT would spread a NaN or an infinity over its whole block."""
-    direct, fft = (seconds(pairing, one, dtype, context, is_repeated) for one in ("direct", "fft"))
-    return "fft" if fft < direct and all(map(is_finite, operands)) else "direct"
+    direct, fft = (seconds(pairing, one, dtype, device, is_repeated) for one in ("direct", "fft"))
+    return "fft" if fft * _WITH_CHECK < direct and all(map(is_finite, operands)) else "direct"
 
 
 def is_finite(array: Any) -> bool:
@@ -44,7 +43,7 @@ def of_floats(
     is_complex = [one.dtype.kind == "c" for one in (first, second)]
     split = pairing.with_parts(*(1 + one for one in is_complex)) if any(is_complex) else pairing
     if method == "auto":
-        method = quicker(split, [first, second], real, context)
+        method = quicker(split, [first, second], real, context.device)
     if not any(is_complex):
         return convolved(pairing, first, second, method, real, context)
     a, b = (_stacked(parts_of(one), real, context) for one in (first, second))
@@ -77,9 +76,10 @@ def of_integers(
     bound = pairing.terms * np.prod([max(-low, high) for low, high in ends], dtype=object)
     real = FLOAT32 if bound <= _EXACT[FLOAT32] else FLOAT64
     if method == "auto":
-        may_round = bound <= _EXACT_BY_FFT and context.device.has_double
-        times = seconds(pairing, "direct", real, context), seconds(pairing, "fft", FLOAT64, context)
-        method = "fft" if may_round and times[1] < times[0] else "direct"
+        device = context.device
+        direct = seconds(pairing, "direct", real, device)
+        is_quicker = seconds(pairing, "fft", FLOAT64, device) < direct
+        method = "fft" if is_quicker and bound <= _EXACT_BY_FFT and device.has_double else "direct"
     if method == "direct" and bound > _EXACT[FLOAT64]:
         return _by_digits(pairing, first, second, context).astype(result)
     sums = convolved(pairing, first, second, method, FLOAT64 if method == "fft" else real, context)

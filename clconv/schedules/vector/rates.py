@@ -172,11 +172,13 @@ FILTER_MEMORY_SLOWDOWN = 2.0
 # The FFT
 
 #: For a vector of complex points: a stage of radix four, a pass's copies, and a term of a product.
-FFT_STAGE_CYCLES = 3.0
-FFT_PASS_CYCLES = 8.0
+FFT_STAGE_CYCLES = 4.5
+FFT_PASS_CYCLES = 9.0
 FFT_PRODUCT_CYCLES = 5.0
 #: Reading it from the image, or writing it to the result.
-FFT_IMAGE_CYCLES = 15.0
+FFT_IMAGE_CYCLES = 26.0
+#: Finding a row of a block, in all the passes.
+FFT_ROW_CYCLES = 40.0
 #: A pass waits so much longer for spectra that exceed so many bytes.
-FFT_WAIT_CYCLES = 15.0
-FFT_CACHE_BYTES = 8388608.0
+FFT_WAIT_CYCLES = 25.0
+FFT_CACHE_BYTES = 12582912.0

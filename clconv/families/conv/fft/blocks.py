@@ -21,7 +21,8 @@ from clconv.schedules.vector import rates as cpu
 from clconv.schedules.vector.workers import lanes_of
 
 #: The spectra of one round of blocks keep within this, unless the filters' span asks for more.
-ROUND_BYTES = {"vector": 4 * 2**20, "tiled": 128 * 2**20}
+#: A CPU has it for every eight cores.
+ROUND_BYTES = {"vector": 10 * 2**20, "tiled": 128 * 2**20}
 #: On a GPU, a group holds its lines in so much local memory.
 _LOCAL_BYTES = 32 * 1024
 #: Whatever the budget, a block may have this many times the cells of the least one.
@@ -61,6 +62,19 @@ class _Choice(NamedTuple):
     step: int
     blocks: int
     points: Shape
+
+
+class _Counts(NamedTuple):
+    """Arrays with an entry for each choice of all three lengths."""
+
+    blocks: Any
+    #: Of one block; `stages` is their work for each point.
+    cells: Any
+    rows: Any
+    stages: Any
+    passes: int
+    #: The bytes of a round's spectra.
+    held: Any
 
 
 def _choices(problem: Problem, axis: int, shapes: Iterable[Shape], is_first: bool) -> list[_Choice]:
@@ -124,36 +138,33 @@ def best_blocks(problem: Problem, device: Device) -> Blocks:
     groups, width, depth = problem.counts
     itemsize = sum_type(problem.image.pointer.dtype).itemsize
     nbytes = cells * itemsize * groups * (depth + width * (depth * width > 1))
-    budget = min(ROUND_BYTES[device.schedule], device.max_buffer // 2, device.memory // 8)
+    shares = ceil_div(device.compute_units, 8) if device.schedule == "vector" else 1
+    budget = min(ROUND_BYTES[device.schedule] * shares, device.max_buffer // 2, device.memory // 8)
     per_round = np.clip(budget // nbytes, 1, blocks * problem.batch)
     passes = sum(len(axis[0].points) for axis in choices)
-    seconds = _seconds(problem, device, cells, blocks, stages, passes, per_round * nbytes)
+    rows = cells / grid(lambda one: one.points[-1] if one.points else 1)[2]
+    counts = _Counts(blocks, cells, rows, stages, passes, per_round * nbytes)
+    seconds = _seconds(problem, device, counts)
     launches = np.ceil(blocks * problem.batch / per_round) * (2 * passes - 1) + passes
-    seconds += launches * (
-        cpu.LAUNCH_SECONDS if device.schedule == "vector" else gpu.LAUNCH_SECONDS
-    )
+    seconds += launches * (cpu if device.schedule == "vector" else gpu).LAUNCH_SECONDS
 
     # The filters' spectra grow with the block too.
     held = np.maximum(nbytes, cells * itemsize * groups * width * depth / _LEAST_GROWTH)
     is_allowed = held <= max(budget, _LEAST_GROWTH * held.min())
     best = np.unravel_index(np.where(is_allowed, seconds, np.inf).argmin(), seconds.shape)
-    lengths, steps, counts, points = zip(*(axis[i] for axis, i in zip(choices, best)))
+    lengths, steps, along, points = zip(*(axis[i] for axis, i in zip(choices, best)))
     first_points, *middle, row = (n for own in points for n in own)
     own_points = (first_points, prod(middle), row)
-    return Blocks(lengths, steps, counts, own_points, first, int(per_round[best]), seconds[best])
+    return Blocks(lengths, steps, along, own_points, first, int(per_round[best]), seconds[best])
 
 
-def _seconds(
-    problem: Problem, device: Device, cells: Any, blocks: Any, stages: Any, passes: int, held: Any
-) -> Any:
-    """Of arrays of choices. `held` is the bytes of a round's spectra."""
+def _seconds(problem: Problem, device: Device, counts: _Counts) -> Any:
+    blocks, cells, rows, stages, passes, held = counts
     (groups, width, depth), images = problem.counts, blocks * problem.batch
     transforms = images * groups * (depth + width)
     transforms = transforms + groups * width * depth * (not problem.keeps_filters)
-    products, itemsize = (
-        images * groups * width * depth,
-        sum_type(problem.image.pointer.dtype).itemsize,
-    )
+    products = images * groups * width * depth
+    itemsize = sum_type(problem.image.pointer.dtype).itemsize
     if device.schedule == "tiled":
         slowdown = device.double_slowdown if itemsize == 8 else 1
         flops = transforms * stages * cells / 2 * _GPU_STAGE_FLOPS * slowdown
@@ -164,4 +175,5 @@ def _seconds(
     each = each + cpu.FFT_IMAGE_CYCLES
     vectors = cells * itemsize / (2 * device.vector_bytes)
     cycles = vectors * (transforms * each + products * (cpu.FFT_PRODUCT_CYCLES + waits))
+    cycles += transforms * rows * cpu.FFT_ROW_CYCLES
     return cycles / (cpu.CYCLES_PER_SECOND * device.compute_units)

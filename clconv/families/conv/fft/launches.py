@@ -23,7 +23,8 @@ from clconv.schedules.vector.workers import odd_lines, worker_plan
 
 _GROUP_ITEMS = 256
 #: A CPU's task takes neighbouring columns up to so many bytes, and so many vectors, at once.
-_TASK_BYTES, _MOST_ACROSS = 32 * 1024, 8
+_TASK_BYTES, _MOST_ACROSS = 256 * 1024, 32
+_TASKS_PER_CORE = 3
 #: A rough count for each vector of a task, which only decides how many cores are woken.
 _VECTOR_CYCLES = 30
 
@@ -177,10 +178,7 @@ class Transforms:
             # The places that wrapped around are not wanted.
             columns = min(columns, ceil_div(blocked.axes[2].places, lanes))
             others = min(others, blocked.axes[1].places) if axis == 0 else others
-        pair_bytes = 2 * lanes * self._real.itemsize
-        most = min(_TASK_BYTES // (length * pair_bytes), _MOST_ACROSS)
-        most = max(most, 2) if self._is_cpu else self._params.room // length
-        across = ceil_div(columns, ceil_div(columns, most))
+        across = self._across(length, columns, count * others)
         pitches = (points[1] * self._row_pitch, self._row_pitch)
         stages, tables = self._tables(length, axis == 0)
         lines = Columns(
@@ -204,6 +202,15 @@ class Transforms:
         }
         tasks = count * others * ceil_div(columns, across)
         return self._plan("conv/fft/columns", arguments, tasks, length * across, tables)
+
+    def _across(self, length: int, columns: int, planes: int) -> int:
+        """The columns of one task."""
+        most = self._params.room // length
+        if self._is_cpu:
+            pair_bytes = 2 * self._lanes * self._real.itemsize
+            shared = columns * planes // (_TASKS_PER_CORE * self._device.compute_units)
+            most = max(min(_TASK_BYTES // (length * pair_bytes), _MOST_ACROSS, shared), 2)
+        return ceil_div(columns, ceil_div(columns, most))
 
     def rows(
         self, target: str, product: Product, factors: tuple[str, str] = ("roots", "roots"),

@@ -9,10 +9,12 @@
 <%namespace name="storage" file="/lib/storage.mako"/>\
 <%namespace name="padding" file="/lib/padding.mako"/>\
 <%namespace name="epilogue" file="/lib/epilogue.mako"/>\
+<%namespace name="by_vectors" file="/vector/lib/by_vectors.mako"/>\
 ${fft.declare(p)}
 ${padding.declare()}
 ${vectors.declare_load("cells", p.dtype, p.lanes)}\
 ${vectors.declare_store("cells", p.target_dtype, p.lanes)}\
+${by_vectors.declare(p.lanes)}\
 
 /* The cell at a place of the block that starts at `origin`, or -1 if there is none. */
 INLINE index_t cell_at(const BlockAxis *axis, const index_t origin, index_t place)
@@ -35,20 +37,28 @@ INLINE void locate_row(const Blocked *blocked, const index_t *origin, const inde
   row->is_there = (plane | line) >= 0;
 }
 
-/* Whether a vector from `place` on lies in the array as it is. */
-INLINE bool is_plain(const BlockAxis *axis, const index_t origin, const index_t place)
+/* Of the vector from `place` on: the lanes that lie in the array, if they are neighbours there. */
+typedef struct { bool is_run; int begin, end; } Run;
+
+INLINE Run run_at(const BlockAxis *axis, const index_t origin, const index_t place)
 {
-  return axis->pitch == 1 && axis->spacing == 1 && place + LANES <= axis->places && origin + place >= 0
-      && origin + place + LANES <= axis->size;
+  const index_t first = origin + place, end = MIN(axis->places - place, axis->size - first);
+  return (Run){axis->pitch == 1 && axis->spacing == 1, MIN(MAX(-first, 0), LANES), MAX(MIN(end, LANES), 0)};
 }
 
 INLINE vec read_cells(GLOBAL_MEM const ${p.dtype.stored} *source, const BlockAxis *axis, const index_t origin,
     const Row *row, const index_t column, const real outside)
 {
-  const index_t place = row->place + column;
+  const index_t place = row->place + column, first = row->offset + origin + place;
   if (!row->is_there || place >= axis->places) return outside;
-  if (is_plain(axis, origin, place)) return load_cells(source + row->offset + origin + place);
+  const Run run = run_at(axis, origin, place);
+  if (run.is_run && run.end - run.begin == LANES) return load_cells(source + first);
   vec_lanes cells;
+  if (run.is_run && axis->mode == PAD_ZEROS) {
+    BY_VECTORS for (index_t l = 0; l < LANES; l++)
+      cells.lane[l] = l >= run.begin && l < run.end ? ${storage.load(p.dtype, "source", "first + l")} : outside;
+    return cells.all;
+  }
   ROLLED for (int l = 0; l < LANES; l++) {
     const index_t cell = cell_at(axis, origin, place + l);
     cells.lane[l] = cell < 0 ? outside : ${storage.load(p.dtype, "source", "row->offset + cell * axis->pitch")};
@@ -72,21 +82,32 @@ INLINE vec read_cells(GLOBAL_MEM const ${p.dtype.stored} *source, const BlockAxi
     const index_t corner =
         item * blocked.digits[0].pitch + middle * blocked.digits[1].pitch + inner * blocked.digits[2].pitch;
     const BlockAxis *last = &blocked.axes[2];
+    /* A processor does not foresee such long steps, so each point asks for the one some rows on. */
+    enum { AHEAD = 4 };
+    const index_t row_step = lines.is_line ? lines.row_length : blocked.axes[blocked.first_axis].pitch;
+    const index_t ahead = corner + origin[2] + (first + 1) * LANES - 1 + AHEAD * row_step;
 <%def name="halves()">\
       Row rows[2];
       locate_row(&blocked, origin, j, other, lines.row_length, &rows[0]);
       locate_row(&blocked, origin, j + length, other, lines.row_length, &rows[1]);
       const real re = RE(twists, j), im = IM(twists, j);
 </%def>\
+<%def name="fetch(array)">\
+for (const Row *row = rows; row < rows + 2; row++)
+          if (row->is_there) PREFETCH(${array} + ahead + row->offset + row->place + i * LANES);\
+</%def>\
 <% digits = (("j", "length"), ("i", "across")) %>\
 
     if (lines.is_outermost && !lines.is_inverse) <%call expr="fft.each(p, *digits)">
 <%def name="outer()">${halves()}</%def>\
+        ${fetch("source")}
         vec x = read_cells(source + corner, last, origin[2], &rows[0], (first + i) * LANES, outside);
         vec y = read_cells(source + corner, last, origin[2], &rows[1], (first + i) * LANES, outside);
         TURN(x, y, re, im)
         RE(held, j * across + i) = x, IM(held, j * across + i) = y;
 </%call> else <%call expr="fft.each(p, *digits)">
+        PREFETCH(&RE(points_at + (j + AHEAD) * lines.pitch, i));
+        PREFETCH(&IM(points_at + (j + AHEAD) * lines.pitch, i));
         vec x = RE(points_at + j * lines.pitch, i), y = IM(points_at + j * lines.pitch, i);
         if (lines.is_line) TURN(x, y, RE(turns_at + j * turns_pitch, i), -IM(turns_at + j * turns_pitch, i))
         RE(held, j * across + i) = x, IM(held, j * across + i) = y;
@@ -98,20 +119,28 @@ INLINE vec read_cells(GLOBAL_MEM const ${p.dtype.stored} *source, const BlockAxi
     else
       forward(held, length * across, across, stage_table, lines.stages, roots);
 
-    const bool is_bare = !finish.bias && !finish.activation && alpha == 1 && beta == 0;
     const real offset = ${epilogue.bias(p.dtype, "middle * blocked.digits[2].size + inner")};
     if (lines.is_outermost && lines.is_inverse) <%call expr="fft.each(p, *digits)">
 <%def name="outer()">${halves()}</%def>\
         vec x = RE(held, j * across + i), y = IM(held, j * across + i);
         TURN(x, y, re, -im)
+        ${fetch("target")}
 % for half, value in enumerate("xy"):
         if (rows[${half}].is_there) {
           const index_t place = rows[${half}].place + (first + i) * LANES, row = corner + rows[${half}].offset;
-          if (is_bare && is_plain(last, origin[2], place)) {
-            store_cells(target + row + origin[2] + place, ${value});
+          const Run run = run_at(last, origin[2], place);
+          vec_lanes sums;
+          sums.all = ${value};
+          if (run.is_run && beta == 0) {
+            const index_t at = row + origin[2] + place;
+            ${epilogue.finished("sums.all", "offset", "0", kind="vec")}
+            sums.all = result;
+            if (run.end == LANES)
+              store_cells(target + at, result);
+            else
+              BY_VECTORS for (index_t l = 0; l < LANES; l++)
+                if (l < run.end) ${storage.store(p.target_dtype, "target", "at + l", "sums.lane[l]")};
           } else {
-            vec_lanes sums;
-            sums.all = ${value};
             ROLLED for (int l = 0; l < LANES && place + l < last->places; l++) {
               const index_t cell = cell_at(last, origin[2], place + l), index = row + cell * last->pitch;
               if (cell < 0) continue;

@@ -1,6 +1,7 @@
 ## How a worker stages a plane of the source, and writes a plane of results.
 <%! from clconv.families.filter.vector import SIDE %>
 <%namespace name="copy" file="/vector/lib/copy.mako"/>
+<%namespace name="by_vectors" file="/vector/lib/by_vectors.mako"/>
 
 ## A last vector overlaps the one before, which spares a scalar tail.
 <%def name="copy_row(conversion)">\
@@ -20,11 +21,7 @@ typedef value side __attribute__((ext_vector_type(SIDE)));
 typedef struct __attribute__((packed, aligned(sizeof(value)))) { side all; } unaligned_side;
 #define SIDE_AT(pointer) (((GLOBAL_MEM unaligned_side *)(pointer))->all)
 ${copy.declare_shuffles(p.value, side, p.value.bits.stored.removeprefix("ga_").replace("byte", "char"))}\
-#if defined(__x86_64__) || defined(__aarch64__)
-#define BY_VECTORS _Pragma("clang loop vectorize(assume_safety) vectorize_width(${p.lanes}) interleave_count(1)")
-#else
-#define BY_VECTORS
-#endif
+${by_vectors.declare(p.lanes)}\
 
 /* Some padding of a staged row. `slope` is the step between the cells that it reads, if always 0 or -1. */
 typedef struct { index_t at, count, slope; } Margin;
