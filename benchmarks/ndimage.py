@@ -1,7 +1,7 @@
 """clconv.ndimage beside its fastest peers, host array to host array, as Markdown tables.
 
 pip install diplib opencv-python-headless scipy
-python benchmarks/ndimage.py [--volume 181 217 203] [--image 4001 4003] [--fft] [--tiny]
+python benchmarks/ndimage.py [--volume 181 217 203] [--image 4001 4003] [--tiny]
 """
 
 import argparse
@@ -11,7 +11,6 @@ import cv2
 import diplib
 import numpy as np
 import scipy.ndimage
-import scipy.signal
 from comparing import medians, verified
 
 import clconv
@@ -76,25 +75,11 @@ def print_rows(rows, repeats):
         print(f"| {label} | {name} | {times} | {f'{error:.0e}' if error else 0} |", flush=True)
 
 
-def against_fft(volume, rng, sides, repeats):
-    print("\n| Filter | fftconvolve, ms | clconv, ms | Speed-up |\n|---|---|---|---|")
-    for side in sides:
-        weights = rng.standard_normal((side,) * volume.ndim, "float32")
-        peer = partial(scipy.signal.fftconvolve, volume, weights, "same")
-        ours = partial(ndimage.convolve, volume, weights, mode="constant")
-        verified(f"convolve, {side}", ours(), peer(), 1e-4)
-        slow, fast = medians(peer, ours, repeats)
-        print(
-            f"| {side}^{volume.ndim} | {1e3 * slow:.1f} | {1e3 * fast:.1f} | {slow / fast:.2f}x |"
-        )
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--volume", type=int, nargs=3, default=(181, 217, 203))
     parser.add_argument("--image", type=int, nargs=2, default=(4001, 4003))
     parser.add_argument("--repeats", type=int, default=21)
-    parser.add_argument("--fft", action="store_true", help="instead find where an FFT wins")
     parser.add_argument("--tiny", action="store_true", help="only check that the script works")
     options = parser.parse_args()
     rng = np.random.default_rng(0)
@@ -104,10 +89,6 @@ def main():
     colours = rng.integers(0, 256, [*(int(n / 3**0.5) | 1 for n in image.shape), 3], "uint8")
     print(f"{volume.shape}, {image.shape} and {colours.shape}")
     print(f"on {clconv.get_default_context().device.name}\n")
-    if options.fft:
-        against_fft(volume, rng, [3] if options.tiny else range(7, 19, 2), SCIPY_REPEATS)
-        against_fft(image, rng, [3] if options.tiny else range(15, 65, 8), SCIPY_REPEATS)
-        return
     print("| Filter | Peer | Peer, ms | clconv, ms | Speed-up | Error |\n|---|---|---|---|---|---|")
     print_rows(fastest_peers(volume, image, colours), options.repeats)
     print_rows(scipy_peers(volume, rng), SCIPY_REPEATS)

@@ -64,7 +64,7 @@ def _stacked(parts: list[Any], dtype: DType, context: GpuContext) -> Any:
     """Along a new last axis, which is the outermost in memory."""
     stack = context.empty((len(parts), *parts[0].shape), dtype)
     for number, part in enumerate(parts):
-        stack[number] = part
+        stack[number] = part.astype(dtype, copy=False) if isinstance(part, np.ndarray) else part
     return stack.transpose((*range(1, stack.ndim), 0))
 
 

@@ -120,6 +120,12 @@ def test_scalars_lists_and_empty_arrays():
     assert signal.fftconvolve([], [1.0]).shape == (0,)
 
 
+def test_long_doubles_keep_their_type():
+    got = signal.fftconvolve(np.array([1, 2j], "G"), np.array([1, 3], "g"))
+    np.testing.assert_allclose(got, np.array([1, 3 + 2j, 6j], "G"), 0, 1e-14)
+    assert got.dtype == "G"
+
+
 def test_a_device_array_stays_there(monkeypatch):
     context = clconv.init()
     image, weights = (context.array(noise((n, n))) for n in (60, 9))
