@@ -9,7 +9,7 @@ import json
 import os
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from pathlib import Path
 
@@ -51,21 +51,25 @@ def run(args: argparse.Namespace, ours: Worker, peer: Peer) -> int:
     return int(any("failure" in row for row in rows))
 
 
-def add_run_flags(parser: argparse.ArgumentParser) -> None:
+def parse_and_run(
+    parser: argparse.ArgumentParser, argv: Sequence[str] | None,
+    run: Callable[[argparse.Namespace, Worker, Peer], int],
+) -> int:  # fmt: skip
+    """Adds the flags that every benchmark has, and starts the two contenders."""
     add = parser.add_argument
     add("--json", type=Path, default=os.devnull, help="gets a line for each row")
     add("--seconds", type=float, default=3600, help="start no row after this")
     add("--row-seconds", type=float, default=3600, help="take a row this slow to have hung")
     add("--peer", choices=("cuda", "cpu", "none"), default="cuda")
+    args = parser.parse_args(argv)
+    with closing(Worker()) as ours, closing(Peer(args.peer)) as peer:
+        return run(args, ours, peer)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     add_row_flags(parser)
-    add_run_flags(parser)
-    args = parser.parse_args(argv)
-    with closing(Worker()) as ours, closing(Peer(args.peer)) as peer:
-        return run(args, ours, peer)
+    return parse_and_run(parser, argv, run)
 
 
 if __name__ == "__main__":

@@ -9,14 +9,13 @@ import json
 import sys
 import time
 from collections.abc import Sequence
-from contextlib import closing
 from functools import partial
 from typing import Any
 
 import gpu_ours
 import gpu_peer
 import numpy as np
-from gpu_bench import add_run_flags
+from gpu_bench import parse_and_run
 from gpu_peer import Peer
 from gpu_rows import MODES, Mode, Row, add_mode_flags, chosen_modes, describe_row, summary
 from gpu_unet import OurNetwork, Size, torch_network
@@ -128,10 +127,7 @@ def run(args: argparse.Namespace, ours: Worker, peer: Peer) -> int:
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     add_mode_flags(parser)
-    add_run_flags(parser)
-    args = parser.parse_args(argv)
-    with closing(Worker()) as ours, closing(Peer(args.peer)) as peer:
-        return run(args, ours, peer)
+    return parse_and_run(parser, argv, run)
 
 
 if __name__ == "__main__":

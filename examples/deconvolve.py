@@ -4,7 +4,7 @@
     python examples/deconvolve.py
 
 The point-spread function is that of an oil lens, with its cones of light above and below the focus.
-The specimen is synthetic, so the truth is known: filaments and vesicles, counted with Poisson noise.
+The specimen is synthetic, so the truth is known: filaments and vesicles, with Poisson noise.
 """
 
 import sys

@@ -11,17 +11,12 @@ from pyopencl.array import Array
 from clconv.arrays import creation, functions, transfer, ufuncs, views
 from clconv.arrays.elementwise import assign
 from clconv.arrays.reductions import reduce
-from clconv.core.elements import BFLOAT16, FLOAT32, kind_of
+from clconv.core.elements import kind_of
 from clconv.core.interchange import as_numpy
 from clconv.core.options import Shape
 from clconv.driver.session import Session
 
 Axes: TypeAlias = int | tuple[int, ...] | None
-#: Those of NumPy's functions that would sum bfloat16 in bfloat16, where 256 + 1 is 256.
-_SUMMING = (
-    np.mean, np.average, np.std, np.var, np.cumsum, np.nansum, np.nanmean, np.nanstd, np.nanvar,
-    np.nancumsum,
-)  # fmt: skip
 
 
 def _unary(ufunc: np.ufunc) -> Callable[..., Any]:
@@ -300,21 +295,7 @@ class GpuArray(Array):
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
         result = functions.on_device(self._lenient, self._session, function, args, options)
-        if result is not None:
-            return result
-        with functions.left_to_numpy():
-            return self._by_numpy(function, args, options)
-
-    def _by_numpy(self, function: Any, args: Any, options: Any) -> Any:
-        widens = self.dtype == BFLOAT16 and function in _SUMMING
-        # These three download, and give NumPy's values, although there are methods of the name.
-        if widens or function in (np.mean, np.argmax, np.argmin):
-            dtype = FLOAT32 if widens else self.dtype
-            if args and args[0] is self:
-                args = (np.asarray(self, dtype), *args[1:])
-            elif options.get("a") is self:
-                options = {**options, "a": np.asarray(self, dtype)}
-        return np.empty(0).__array_function__(function, (np.ndarray,), args, options)
+        return functions.by_numpy(self, function, args, options) if result is None else result
 
     def maximum(self, other: ArrayLike | Array, out: Array | None = None) -> Any:
         """The greater of each pair of cells, or NaN if either is."""

@@ -1,7 +1,7 @@
 """Those of NumPy's functions that stay on the device, with NumPy's signatures and result types."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from contextvars import ContextVar
 from functools import partial
 from typing import Any
@@ -13,7 +13,7 @@ from clconv.arrays import padding, ufuncs, views
 from clconv.arrays.creation import check_real, empty
 from clconv.arrays.elementwise import Source, as_bits, assign, compute
 from clconv.arrays.transfer import copy_of, upload
-from clconv.core.elements import DType, element, is_float
+from clconv.core.elements import BFLOAT16, FLOAT32, DType, element, is_float
 from clconv.core.interchange import as_numpy
 from clconv.core.options import Shape
 from clconv.driver.session import Session
@@ -25,6 +25,11 @@ _is_left_to_numpy = ContextVar("is_left_to_numpy", default=False)
 _RAISED = "(a < b || b != b ? b : a)"
 _CLIP_FLOATS = f"{_RAISED} > c || c != c ? c : {_RAISED}"
 _CLIP_INTEGERS = "MIN(MAX(a, b), c)"
+#: Those that would sum bfloat16 in bfloat16, where 256 + 1 is 256.
+_SUMMING = (
+    np.mean, np.average, np.std, np.var, np.cumsum, np.nansum, np.nanmean, np.nanstd, np.nanvar,
+    np.nancumsum,
+)  # fmt: skip
 
 
 def on_device(
@@ -39,12 +44,20 @@ def on_device(
     return None
 
 
-@contextmanager
-def left_to_numpy() -> Iterator[None]:
-    """NumPy's functions call each other, and expect host arrays: ``append`` concatenates."""
+def by_numpy(array: Array, function: Any, args: Sequence[Any], options: Mapping[str, Any]) -> Any:
+    """A call that `on_device` has left, and that NumPy has passed to `array`."""
+    widens = array.dtype == BFLOAT16 and function in _SUMMING
+    # These three download, and give NumPy's values, although there are methods of the name.
+    if widens or function in (np.mean, np.argmax, np.argmin):
+        dtype = FLOAT32 if widens else array.dtype
+        if args and args[0] is array:
+            args = (np.asarray(array, dtype), *args[1:])
+        elif options.get("a") is array:
+            options = {**options, "a": np.asarray(array, dtype)}
+    # NumPy's functions call each other, and expect host arrays: ``append`` concatenates.
     token = _is_left_to_numpy.set(True)
     try:
-        yield
+        return np.empty(0).__array_function__(function, (np.ndarray,), args, options)
     finally:
         _is_left_to_numpy.reset(token)
 

@@ -38,3 +38,7 @@ class Job(Protocol):
         """Whether the first output's old values count."""
 
     def __hash__(self) -> int: ...
+
+
+def operand_bytes(job: Job) -> list[int]:
+    return [operand.nbytes for operand in (*job.inputs.values(), *job.outputs.values())]

@@ -15,7 +15,7 @@ from tqdm import tqdm
 from clconv.arrays.context import GpuContext
 from clconv.core.cutter import Cutter
 from clconv.core.device import Device
-from clconv.core.job import Job
+from clconv.core.job import Job, operand_bytes
 from clconv.core.pieces import Block, Partition, partition, take
 from clconv.driver.session import Planner
 from clconv.errors import DeviceMemoryError
@@ -104,15 +104,11 @@ def piece_budgets(limit: int, on_card: bool) -> list[Budget]:
 
 
 @lru_cache(maxsize=256)
-def _sizes(job: Job) -> tuple[int, ...]:
-    return tuple(operand.nbytes for operand in (*job.inputs.values(), *job.outputs.values()))
-
-
 def cut_to_fit(job: Job, planner: Planner[Any], context: GpuContext) -> Cut | None:
     """The job's blocks, or None if it fits whole."""
     limit = memory_limit(context)
     # No plan's workspace is so many times its operands, and small calls must stay cheap.
-    if 64 * sum(_sizes(job)) < min(limit, context.device.max_buffer):
+    if 64 * sum(operand_bytes(job)) < min(limit, context.device.max_buffer):
         return None
     return _cut_to_fit(job, planner, context.device, limit, context.memory.is_separate)
 
@@ -120,7 +116,7 @@ def cut_to_fit(job: Job, planner: Planner[Any], context: GpuContext) -> Cut | No
 def cut_smaller(job: Job, planner: Planner[Any], context: GpuContext) -> Cut | None:
     """For a job that found no room after all: pieces that need at most half as much, if any do."""
     best = next(iter(planner(job, context.device)))
-    limit = sum(_sizes(job)) + sum(best.workspace)
+    limit = sum(operand_bytes(job)) + sum(best.workspace)
     cut = None
     with suppress(MemoryError):
         # It is not cut if a worse plan would fit, but the best one would still be run.
@@ -141,7 +137,7 @@ def _cut_to_fit(
         def within(sizes: list[int]) -> bool:
             return max(sizes) <= device.max_buffer and sum(sizes) <= budget
 
-        operands = list(_sizes(part))
+        operands = operand_bytes(part)
         return within(operands) and any(
             within(operands + plan.workspace) for plan in islice(planner(part, device), plans)
         )
@@ -154,7 +150,7 @@ def _cut_to_fit(
 
     if not next(iter(job.outputs.values())).size:
         return None
-    cut = cutter_of(job) if min(_sizes(job)) else None
+    cut = cutter_of(job) if min(operand_bytes(job)) else None
     # Cut for the best plan if that can be done, and else for any.
     for plans in (1, None):
         if fits(job, limit, plans):

@@ -7,7 +7,7 @@ from math import inf
 
 from clconv.arrays.context import GpuContext
 from clconv.core.device import Device
-from clconv.core.job import Job
+from clconv.core.job import Job, operand_bytes
 from clconv.core.plan import Candidate
 from clconv.errors import BuildError, GpuArrayException, UnsupportedException, driver_errors
 from clconv.families.registry import family_of, ranked, tuning_of
@@ -67,11 +67,7 @@ def _has_a_race(job: Job, context: GpuContext) -> bool:
 def _is_brief(job: Job, best: Candidate, device: Device) -> bool:
     """Pools have no estimates, and take as long as their traffic."""
     bandwidth = _CPU_BANDWIDTH if device.schedule == "vector" else device.bandwidth
-    return (best.seconds or _operand_bytes(job) / bandwidth) < _BRIEF_SECONDS
-
-
-def _operand_bytes(job: Job) -> int:
-    return sum(one.nbytes for one in (*job.inputs.values(), *job.outputs.values()))
+    return (best.seconds or sum(operand_bytes(job)) / bandwidth) < _BRIEF_SECONDS
 
 
 def _has_a_rival(candidates: Sequence[Candidate]) -> bool:
@@ -101,7 +97,7 @@ def _winner(job: Job, context: GpuContext, room: float) -> str | None:
 
 def _within(room: float, job: Job, candidates: Sequence[Candidate]) -> list[Candidate]:
     """Those that fit. The cost model's choice must, or a slower plan would be stored for good."""
-    needs = [_operand_bytes(job) + sum(one.plan().workspace) for one in candidates]
+    needs = [sum(operand_bytes(job)) + sum(one.plan().workspace) for one in candidates]
     if needs[0] > room:
         raise MemoryError(f"its timing needs {needs[0]:,} bytes, but may take {room:,}")
     return [one for one, need in zip(candidates, needs) if need <= room]
