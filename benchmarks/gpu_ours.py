@@ -28,7 +28,7 @@ from clconv.families.conv.job import PASSES, ConvJob, ConvProblem
 from clconv.families.conv.sampled import Sample, sample
 from clconv.families.registry import ranked
 from clconv.tuning.choice import best_plans
-from clconv.tuning.measure import RandomArray
+from clconv.tuning.operands import RandomArray
 from clconv.tuning.store import stored_plan
 
 SAMPLES = 1000

@@ -1,4 +1,4 @@
-"""Convolution, pooling and patch kernels in 1 to 3 dimensions for any OpenCL device."""
+"""Convolution layers, networks, filters and deconvolution on any OpenCL device."""
 
 import logging
 
@@ -19,7 +19,7 @@ from clconv.ops.eye import eye
 from clconv.ops.gemm import gemm
 from clconv.ops.patches import col2im, im2col, images2neibs, images2neibs_grad, neibs2images
 from clconv.ops.pool import avg_pool, avg_pool_grad, max_pool, max_pool_grad, max_pool_rop
-from clconv.ops.streaming import progress_bar
+from clconv.ops.progress import progress_bar
 from clconv.ops.tune import tune
 from clconv.version import __version__
 

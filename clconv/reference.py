@@ -1,4 +1,4 @@
-"""Every operation in plain NumPy and float64: the definitions that the kernels are checked by."""
+"""clconv's own functions in plain NumPy and float64: the definitions that kernels are held to."""
 
 from clconv.families.conv.reference import (
     conv,

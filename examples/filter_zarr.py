@@ -1,6 +1,6 @@
 """Filters a Zarr volume on a Dask cluster, from one store to another.
 
-    pip install "clconv[dask]" zarr
+    pip install ".[dask]" zarr
     python examples/filter_zarr.py
 
 It makes a noisy volume in a temporary folder, and starts two workers on this machine.

@@ -295,7 +295,13 @@ class GpuArray(Array):
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
         result = functions.on_device(self._lenient, self._session, function, args, options)
-        return functions.by_numpy(self, function, args, options) if result is None else result
+        if result is not None:
+            return result
+        with functions.left_to_numpy():
+            return self._by_numpy(function, args, options)
+
+    def _by_numpy(self, function: Any, args: Any, options: Any) -> Any:
+        return functions.by_numpy(self, function, args, options)
 
     def maximum(self, other: ArrayLike | Array, out: Array | None = None) -> Any:
         """The greater of each pair of cells, or NaN if either is."""

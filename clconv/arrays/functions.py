@@ -1,7 +1,7 @@
 """Those of NumPy's functions that stay on the device, with NumPy's signatures and result types."""
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import partial
 from typing import Any
@@ -54,10 +54,15 @@ def by_numpy(array: Array, function: Any, args: Sequence[Any], options: Mapping[
             args = (np.asarray(array, dtype), *args[1:])
         elif options.get("a") is array:
             options = {**options, "a": np.asarray(array, dtype)}
-    # NumPy's functions call each other, and expect host arrays: ``append`` concatenates.
+    return np.empty(0).__array_function__(function, (np.ndarray,), args, options)
+
+
+@contextmanager
+def left_to_numpy() -> Iterator[None]:
+    """NumPy's functions call each other, and expect host arrays: ``append`` concatenates."""
     token = _is_left_to_numpy.set(True)
     try:
-        return np.empty(0).__array_function__(function, (np.ndarray,), args, options)
+        yield
     finally:
         _is_left_to_numpy.reset(token)
 

@@ -16,7 +16,7 @@ from clconv.core.case import relative_error
 from clconv.core.interchange import as_numpy, as_tensor
 from clconv.families.conv.job import ConvJob
 from clconv.families.conv.sampled import sampled_error
-from clconv.tuning.measure import random_inputs
+from clconv.tuning.operands import random_inputs
 
 
 def _peer_call(

@@ -22,7 +22,7 @@ BUILT_IN = Path(__file__).with_name("layers.json")
 #: Odd sizes, strides, deep layers on few cells, and large depthwise windows.
 HARD = Path(__file__).with_name("hard_layers.json")
 _REQUIRED = ("name", "channels", "filters", "size", "window")
-_DEFAULTS = {"batch": 1, "stride": 1, "padding": 0, "dilation": 1, "groups": 1}
+DEFAULTS = {"batch": 1, "stride": 1, "padding": 0, "dilation": 1, "groups": 1}
 _EXAMPLE = '{"name": "top", "channels": 8, "filters": 8, "size": [64, 64], "window": 3}'
 
 
@@ -138,7 +138,7 @@ class _Entry(list[tuple[str, Any]]):
 def _checked_keys(entry: object) -> dict[str, Any]:
     if not isinstance(entry, _Entry):
         raise TypeError(f"it must be an object such as {_EXAMPLE}, got {json.dumps(entry)}")
-    keys, known = [key for key, _ in entry], (*_REQUIRED, *_DEFAULTS)
+    keys, known = [key for key, _ in entry], (*_REQUIRED, *DEFAULTS)
     for key in keys:
         if key not in known:
             raise ValueError(f"there is no key {key!r}; the keys are {', '.join(known)}")
@@ -146,7 +146,7 @@ def _checked_keys(entry: object) -> dict[str, Any]:
             raise ValueError(f"the key {key!r} is given twice")
     if missing := [repr(key) for key in _REQUIRED if key not in keys]:
         raise ValueError(f"it lacks {', '.join(missing)}")
-    return {**_DEFAULTS, **dict(entry)}
+    return {**DEFAULTS, **dict(entry)}
 
 
 def _layer(entry: object) -> Layer:

@@ -20,7 +20,7 @@ from clconv.core.elements import FLOAT16, FLOAT32, FLOAT64, element
 from clconv.families.conv.job import PASSES
 from clconv.families.conv.sampled import sampled_error
 from clconv.tuning.choice import best_plans
-from clconv.tuning.measure import random_inputs
+from clconv.tuning.operands import random_inputs
 
 Row = dict[str, Any]
 _TOLERANCE = element(FLOAT32).tolerance

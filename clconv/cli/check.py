@@ -1,4 +1,4 @@
-"""Run every operation on the device, and compare it with the NumPy reference."""
+"""Run every kind of kernel on the device, and compare it with the NumPy reference."""
 
 import argparse
 from functools import partial

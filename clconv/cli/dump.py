@@ -5,7 +5,7 @@ import os
 from typing import Any
 
 from clconv.arrays.context import init
-from clconv.bench.layers import load_layers, shapes_for
+from clconv.bench.layers import DEFAULTS, load_layers, shapes_for
 from clconv.core.device import KNOWN_DEVICES
 from clconv.core.elements import FLOAT_NAMES
 from clconv.core.epilogue import ACTIVATIONS
@@ -17,7 +17,6 @@ from clconv.families.registry import named_passes
 from clconv.ops.dump import dump
 
 _REQUIRED = ("channels", "filters", "size", "window")
-_DEFAULTS = {"batch": 1, "stride": 1, "padding": 0, "dilation": 1, "groups": 1}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -80,7 +79,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _problem(args: argparse.Namespace) -> dict[str, Any]:
     """The flags, over the layer's values, over the defaults."""
-    problem: dict[str, Any] = dict(_DEFAULTS)
+    problem: dict[str, Any] = dict(DEFAULTS)
     # A pool has no filters, and a plain matrix product no window.
     if args.passes not in (*PASSES, "all"):
         problem["window" if args.passes == "gemm" else "filters"] = 1
@@ -89,7 +88,7 @@ def _problem(args: argparse.Namespace) -> dict[str, Any]:
         if args.layer not in layers:
             raise ValueError(f"--layer must be one of {', '.join(layers)}; got {args.layer!r}")
         problem.update(vars(layers[args.layer]))
-    for name in (*_REQUIRED, *_DEFAULTS):
+    for name in (*_REQUIRED, *DEFAULTS):
         value = getattr(args, name)
         if name != "size" and isinstance(value, list) and len(value) == 1:
             # A lone low:high pair stands for every axis, like a lone number.

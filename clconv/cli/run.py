@@ -29,7 +29,7 @@ from clconv.graph.runner import Runner
 from clconv.graph.sliding import Sliding
 from clconv.graph.sliding_checks import cell_ratios, image_port, overlap_shares
 from clconv.graph.sliding_grid import BLENDS
-from clconv.ops.streaming import memory_limit
+from clconv.ops.cutting import memory_limit
 
 #: The volume's arrays stay on the device if they take at most this share of what the model leaves.
 _SHARE = 0.4

@@ -12,7 +12,7 @@ from clconv.arrays.context import GpuContext
 from clconv.arrays.elementwise import compute
 from clconv.core.elements import FLOAT32, FLOAT64, DType
 from clconv.core.options import Shape
-from clconv.ops.streaming import memory_limit
+from clconv.ops.cutting import memory_limit
 
 _SCALED = "a * b - c"
 _SCALED_OR_ZERO = f"a > -INFINITY && a < INFINITY ? {_SCALED} : 0"

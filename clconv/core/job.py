@@ -1,6 +1,7 @@
 """What every operation's problem tells the runtime about its arrays."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from math import prod
 from typing import NamedTuple, Protocol
 
@@ -40,5 +41,6 @@ class Job(Protocol):
     def __hash__(self) -> int: ...
 
 
-def operand_bytes(job: Job) -> list[int]:
-    return [operand.nbytes for operand in (*job.inputs.values(), *job.outputs.values())]
+@lru_cache(maxsize=256)
+def operand_bytes(job: Job) -> tuple[int, ...]:
+    return tuple(operand.nbytes for operand in (*job.inputs.values(), *job.outputs.values()))

@@ -20,7 +20,8 @@ from clconv.graph.compiled import Compiled
 from clconv.graph.places import Block
 from clconv.graph.steps import Step
 from clconv.ops.constants import preparation_key
-from clconv.ops.streaming import memory_limit, shown
+from clconv.ops.cutting import memory_limit
+from clconv.ops.progress import shown
 from clconv.tuning.auto import autotune
 from clconv.tuning.choice import planner_of
 

@@ -19,8 +19,8 @@ from clconv.graph.compiled import Compiled, operand_name
 from clconv.graph.model import Given, Model, Port
 from clconv.graph.program import ADVICE, Keeping, Program
 from clconv.ops.arguments import Array, Context, resolve_context
+from clconv.ops.cutting import memory_limit
 from clconv.ops.execute import Call
-from clconv.ops.streaming import memory_limit
 
 #: The programs that are kept on a context. The older ones may hold as many bytes of filters as the
 #: newest, or else so many.

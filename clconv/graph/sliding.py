@@ -25,9 +25,10 @@ from clconv.graph.sliding_grid import BLENDS, Axis
 from clconv.graph.sliding_sums import Output
 from clconv.graph.sliding_sweep import Sweep
 from clconv.ops.arguments import Array, Input, as_array
+from clconv.ops.cutting import memory_limit
 from clconv.ops.execute import check_out, may_overlap
 from clconv.ops.host import check_host_room, host_empty, host_memory, separate_result
-from clconv.ops.streaming import memory_limit, shown
+from clconv.ops.progress import shown
 
 #: The share of the free memory that is planned with; the pool rounds sizes up.
 _USABLE = 0.9

@@ -15,7 +15,7 @@ from clconv.core.pieces import Axis, Block, Partition, Region, padded_cells, par
 from clconv.families.filter.job import FilterJob, Given, halo_of
 from clconv.families.filter.stencil import Stencil
 from clconv.families.registry import modelled_plans
-from clconv.ops.streaming import Budget, Cut, piece_budgets
+from clconv.ops.cutting import Budget, Cut, piece_budgets
 
 #: What a filter's temporary images should keep within. It doubles while cells are made too often.
 _HOST_SPARE = 96 * 2**20

@@ -11,7 +11,8 @@ from clconv.ndimage.recipes.arguments import BadValue
 from clconv.ndimage.recipes.binary import Morph
 from clconv.ndimage.running import Result, apply, checked, result_array
 from clconv.ops.arguments import Array, Context, Input
-from clconv.ops.streaming import memory_limit, no_progress_bar
+from clconv.ops.cutting import memory_limit
+from clconv.ops.progress import no_progress_bar
 
 #: One job holds so many iterations.
 BATCH = 16

@@ -23,10 +23,11 @@ from clconv.ndimage.recipes.arguments import BadValue
 from clconv.ndimage.recipes.precision import Bounds
 from clconv.ndimage.recipes.recipe import Filter, Maker, Output, Recipe, held, made
 from clconv.ops.arguments import Array, Context, Input, as_array, resolve_context
+from clconv.ops.cutting import Cut, memory_limit
 from clconv.ops.execute import check_out, execute, may_overlap
 from clconv.ops.host import check_host_room, host_empty, separate_result
 from clconv.ops.pipeline import Download, Pipeline, Upload
-from clconv.ops.streaming import Cut, memory_limit, no_progress_bar, tracked
+from clconv.ops.progress import no_progress_bar, tracked
 
 Result: TypeAlias = Array | DTypeLike | None
 Ints: TypeAlias = int | Sequence[int]

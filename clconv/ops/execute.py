@@ -19,8 +19,10 @@ from clconv.driver.session import J, Planner
 from clconv.errors import DeviceMemoryError, driver_errors
 from clconv.ops.arguments import Array, Context, resolve_context
 from clconv.ops.constants import Constants
+from clconv.ops.cutting import Cut, cut_smaller, cut_to_fit, piece_jobs
 from clconv.ops.host import check_host_room, host_copy, host_empty, separate_result
-from clconv.ops.streaming import Cut, cut_smaller, cut_to_fit, no_progress_bar, piece_jobs, stream
+from clconv.ops.progress import no_progress_bar
+from clconv.ops.streaming import stream
 from clconv.tuning.auto import autotune
 from clconv.tuning.choice import planner_of
 

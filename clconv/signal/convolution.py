@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from math import inf
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from clconv.core.elements import FLOAT32, FLOAT64, DType, common_type, is_float
 from clconv.core.options import Shape, choice, integer
 from clconv.ops.arguments import Context, Input, as_array, operation, resolve_context
 from clconv.signal.layer import Pairing
-from clconv.signal.numbers import is_finite, of_floats, of_integers
+from clconv.signal.numbers import of_floats, of_integers, peak
 
 MODES, METHODS = ("full", "same", "valid"), ("auto", "direct", "fft")
 Axes = int | Sequence[int] | None
@@ -105,7 +106,7 @@ def _convolve(
     if dtype.kind in "biu":
         made = of_integers(pairing, first, second, method, dtype, context)
     else:
-        if method == "fft" and not (is_finite(first) and is_finite(second)):
+        if method == "fft" and inf in (peak(first), peak(second)):
             warnings.warn(
                 "Use of fft convolution spreads a NaN or an infinity over whole blocks; "
                 'method="direct" does not',
@@ -164,4 +165,4 @@ def _delivered(made: Any, dtype: DType, first: Any, second: Any, context: GpuCon
         isinstance(made, DeviceArray) and made.dtype == dtype and made.flags.c_contiguous
     ):
         return made
-    return context.array(made, dtype)
+    return context.array(made, FLOAT64 if dtype.char == "g" else dtype)

@@ -13,9 +13,9 @@ from clconv.core.elements import FLOAT32, FLOAT64, DType, is_float
 from clconv.core.options import integer
 from clconv.ops.arguments import Context, Input, as_array, operation, real_number, resolve_context
 from clconv.ops.convolution import Convolution
-from clconv.ops.streaming import counted
+from clconv.ops.progress import counted
 from clconv.signal.layer import Layer, Pairing, convolved, is_one_layer
-from clconv.signal.numbers import quicker
+from clconv.signal.numbers import check_double, narrowed, quicker
 
 #: The image over the blurred estimate `b`, or zero where that is under `c`.
 _RATIO = "b + (value)1e-12f < c ? 0 : a / (b + (value)1e-12f)"
@@ -57,7 +57,8 @@ def richardson_lucy(
     home, given = resolve_context(context, on_device), arrays[0].dtype
     dtype = FLOAT32 if is_float(given) and given.itemsize <= FLOAT32.itemsize else FLOAT64
     least = dtype.type(real_number("filter_epsilon", filter_epsilon or -np.inf))
-    blurred, spread = (home.array(one, dtype) for one in arrays)
+    check_double(dtype, home.device, f"deconvolving an image of {given}")
+    blurred, spread = (home.array(narrowed(one), dtype) for one in arrays)
 
     pairing = Pairing.of(shapes[0], shapes[1], "same", tuple(range(blurred.ndim)))
     method = quicker(pairing, [blurred, spread], dtype, home.device, is_repeated=True)

@@ -15,7 +15,7 @@ def conv_setting(
     x: Tensor, weight: Tensor, bias: Tensor | None, output_padding: Shape | None, algorithm: str,
     **options: Any,
 ) -> Setting:  # fmt: skip
-    """A layer that Winograd's method cannot serve runs under "auto", even if that is named."""
+    """A layer that Winograd's method or the FFT cannot serve runs under "auto" instead."""
     for name, tensor in (("weight", weight), *([] if bias is None else [("bias", bias)])):
         check(name, tensor)
         if tensor.dtype != x.dtype:
@@ -30,6 +30,8 @@ def conv_setting(
         dilation = per_axis("dilation", options["dilation"], x.ndim - 2)
         if why_not_window(tuple(map(int, weight.shape[2:])), stride, dilation, FLOAT32):
             algorithm = "auto"
+    if algorithm == "fft" and max(per_axis("stride", options["stride"], x.ndim - 2)) > 1:
+        algorithm = "auto"
     shapes = tuple(x.shape), tuple(weight.shape)
     return Setting(
         layout_of(x, weight), {**options, "algorithm": algorithm}, *shapes, output_padding

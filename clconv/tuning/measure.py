@@ -3,31 +3,24 @@
 import time
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
-from math import inf, isfinite, sqrt
-from typing import Any, NamedTuple, TypeVar
+from math import inf
+from typing import NamedTuple, TypeVar
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
-from numpy.typing import NDArray
 from tqdm import tqdm
 
-from clconv.arrays import views
-from clconv.arrays.array import GpuArray
 from clconv.arrays.context import GpuContext
 from clconv.core.device import Device
-from clconv.core.elements import DType, element, sum_type
-from clconv.core.family import Arrays
 from clconv.core.job import Job
-from clconv.core.layout import dense_pitches
-from clconv.core.options import Shape
 from clconv.core.plan import Candidate, Plan
 from clconv.driver.executable import Executable
 from clconv.driver.profile import unrecorded
 from clconv.errors import BuildError, GpuArrayException, UnsupportedException, driver_errors
 from clconv.families.registry import ranked, tuning_of
+from clconv.tuning.judge import Judge, spoil
+from clconv.tuning.operands import RandomArray
 from clconv.tuning.store import not_stored, store, winner_key
 
 T = TypeVar("T")
@@ -39,10 +32,6 @@ _ROUNDS, _AMPLE_SECONDS = 5, 3.0
 _MOST_ROUNDS, _LEAST_SECONDS = 100, 0.03
 #: The model's choice stands unless another is faster by more than the noise.
 _MARGIN = 0.97
-#: The range from which a `RandomArray` draws its longest pitches.
-_PITCHES = (8192, 16384)
-#: The cells that are downloaded and compared at once.
-_PIECE = 2**20
 
 
 @dataclass(frozen=True)
@@ -71,51 +60,6 @@ class Patience(NamedTuple):
 
     def seconds(self, call_seconds: float) -> float:
         return min(max(self.calls * call_seconds, self.least_seconds), self.most_seconds)
-
-
-class RandomArray(NamedTuple):
-    """Normal values that cost the host little at any size: the slices of a large array are windows
-    on one short pool, each at its own offset. Only the device holds the dense array."""
-
-    pool: NDArray[Any]
-    shape: Shape
-    #: In cells of the pool.
-    pitches: Shape
-
-    @classmethod
-    def draw(cls, shape: Shape, dtype: DType, rng: np.random.Generator) -> "RandomArray":
-        # Random pitches, because operands that overlapped alike would repeat their products.
-        pitches = tuple(min(one, int(rng.integers(*_PITCHES))) for one in dense_pitches(shape))
-        last = sum((length - 1) * pitch for length, pitch in zip(shape, pitches))
-        return cls(_normal((last + 1 if all(shape) else 0,), dtype, rng), shape, pitches)
-
-    @property
-    def _strides(self) -> Shape:
-        return tuple(pitch * self.pool.itemsize for pitch in self.pitches)
-
-    def on_host(self) -> NDArray[Any]:
-        return as_strided(self.pool, self.shape, self._strides, writeable=False)
-
-    def on_device(self, context: GpuContext) -> GpuArray:
-        # Under a limit, the device may have no room for the pool beside the array.
-        if self.pitches == dense_pitches(self.shape) or context.max_memory:
-            return context.array(self.on_host())
-        pool = context.array(self.pool)
-        return context.array(views.view(pool, self.shape, self._strides, pool.dtype))
-
-
-def _normal(shape: Shape, dtype: DType, rng: np.random.Generator) -> NDArray[Any]:
-    """Scaled down in a narrow type, so that no sum overflows it. Integers are small instead."""
-    if not element(dtype).is_float:
-        return rng.integers(2 if element(dtype).is_truth else 128, size=shape).astype(dtype)
-    scale = 1.0 if element(dtype).fills_lane else 0.25
-    return (scale * rng.standard_normal(shape, sum_type(dtype))).astype(dtype, copy=False)
-
-
-def random_inputs(job: Job) -> dict[str, NDArray[Any]]:
-    """Dense host arrays of normal values."""
-    rng = np.random.default_rng(0)
-    return {name: _normal(*operand, rng) for name, operand in job.inputs.items()}
 
 
 def in_time(items: Sequence[T], seconds: float | None, progress: bool) -> Iterator[tuple[T, float]]:
@@ -148,61 +92,6 @@ def tune_job(job: Job, context: GpuContext, deadline: float) -> Tuned:
             context._findings.winners[result.problem] = result.plan
             context.executables.clear()
     return result
-
-
-class _Judge:
-    """Checks samples of a result against the reference, and every cell against the first result
-    that passed."""
-
-    def __init__(self, job: Job, inputs: Arrays, context: GpuContext) -> None:
-        self._job, self._context = job, context
-        self._sampled = partial(tuning_of(job).error, job, inputs)
-        self._first: Arrays | None = None
-        self._first_error = 0.0
-
-    @property
-    def limit(self) -> float:
-        dtypes = [operand.dtype for operand in self._job.outputs.values()]
-        if tuning_of(self._job).multiplies:
-            return max(map(self._context.device.tolerance, dtypes))
-        return max(element(dtype).tolerance for dtype in dtypes)
-
-    def error(self, results: Mapping[str, GpuArray]) -> float:
-        if self._first is None:
-            hosts = _downloaded(results)
-            is_finite = all(np.isfinite(host).all() for host in hosts.values())
-            error = self._sampled(hosts) if is_finite else float("inf")
-            if error <= self.limit:
-                self._first, self._first_error = hosts, error
-            return error
-        apart = max(_distance(results[name], want) for name, want in self._first.items())
-        # So near the first result, it is near the reference too, whose sums are slow to make.
-        if self._first_error + apart <= self.limit:
-            return self._first_error + apart
-        return max(self._sampled(_downloaded(results)), apart / 2)
-
-
-def _downloaded(arrays: Mapping[str, GpuArray]) -> Arrays:
-    return {name: array.get() for name, array in arrays.items()}
-
-
-def _distance(got: GpuArray, want: NDArray[Any]) -> float:
-    """The relative error in the 2-norm, a piece at a time, so that the work stays in the cache."""
-    got, want, dtype = got.ravel(), want.ravel(), sum_type(want.dtype)
-    wrong = whole = 0.0
-    for start in range(0, want.size, _PIECE):
-        wanted = want[start : start + _PIECE].astype(dtype, copy=False)
-        difference = got[start : start + _PIECE].get().astype(dtype, copy=False) - wanted
-        # Not by BLAS, whose threads would go on spinning while the next kernel is timed.
-        wrong += float(np.einsum("i,i", difference, difference))
-        whole += float(np.einsum("i,i", wanted, wanted))
-    return sqrt(wrong / (whole or 1.0)) if isfinite(wrong) else float("inf")
-
-
-def _spoil(results: Mapping[str, GpuArray], is_added_to: bool) -> None:
-    """So that a plan which leaves cells out cannot pass on the work of the one before."""
-    for result in results.values():
-        result.fill(0 if is_added_to or not element(result.dtype).is_float else np.nan)
 
 
 def best_few(job: Job, context: GpuContext) -> list[Candidate]:
@@ -248,7 +137,7 @@ def timed_plans(
     """The timings and the winner, which is not stored. By default the best few are timed."""
     rng = np.random.default_rng(0)
     inputs = {key: RandomArray.draw(*operand, rng) for key, operand in job.inputs.items()}
-    judge = _Judge(job, {key: one.on_host() for key, one in inputs.items()}, context)
+    judge = Judge(job, {key: one.on_host() for key, one in inputs.items()}, context)
     results = {name: context.empty(*operand) for name, operand in job.outputs.items()}
     arrays = {**{key: one.on_device(context) for key, one in inputs.items()}, **results}
     bindings = {key: (array.base_data, 0) for key, array in arrays.items()}
@@ -273,7 +162,7 @@ def timed_plans(
         is_late = time.monotonic() > min(deadline, repaid_until if len(right) > 1 else inf)
         if right and (is_late or is_hopeless(candidate, candidates[0])):
             break
-        _spoil(results, job.reads_output)
+        spoil(results, job.reads_output)
         try:
             with driver_errors(context.device.name), context.lock:
                 executable = context.build(job, lambda *_, one=candidate: [one.plan()])

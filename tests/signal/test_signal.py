@@ -1,5 +1,6 @@
 """clconv.signal beside scipy.signal."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -87,8 +88,10 @@ def test_integers_are_exact_and_wrap_around(dtype):
     agree("convolve", noise((40,), dtype), noise((9,), dtype), method="direct")
 
 
-def test_huge_integers_are_exact():
-    first, second = (np.random.default_rng(n).integers(-(2**62), 2**62, n) for n in (300, 40))
+@pytest.mark.parametrize("dtype", ["i4", "i8"])
+def test_huge_integers_are_exact(rng, dtype):
+    limits = np.iinfo(dtype)
+    first, second = (rng.integers(limits.min, limits.max, n, dtype) for n in (300, 40))
     np.testing.assert_array_equal(signal.convolve(first, second), np.convolve(first, second))
 
 
@@ -114,6 +117,30 @@ def test_auto_keeps_a_bad_cell_to_its_windows(bad):
         signal.convolve(image, weights, method="fft")
 
 
+def test_auto_stays_direct_where_a_spectrum_would_overflow():
+    got = signal.convolve(np.full(10**5, 1e36, "f"), np.full(512, 1 / 512, "f"), "valid")
+    np.testing.assert_allclose(got, 1e36, 1e-4)
+
+
+def test_without_float64(native, monkeypatch):
+    monkeypatch.setattr(native, "device", replace(native.device, has_double=False))
+    counts = np.full((20, 20), 60_000, "u2")
+    agree("convolve", counts, np.ones((3, 3), "i4"))
+    for name, second in (("fftconvolve", "f4"), ("convolve", "i4"), ("richardson_lucy", "f4")):
+        with (
+            clconv.profile() as runs,
+            pytest.raises(clconv.UnsupportedException, match="convert the operands to float32"),
+        ):
+            getattr(signal, name)(counts, np.full((5, 5), 20, second))
+        assert not runs
+
+
+@pytest.mark.parametrize("dtype", ["f4", "u1"])
+def test_an_array_larger_than_the_device(dtype):
+    small = clconv.init(max_memory=2**20)
+    agree("convolve", noise((700, 600), dtype), noise((5, 4), dtype), "same", "fft", context=small)
+
+
 def test_scalars_lists_and_empty_arrays():
     assert signal.convolve(3.0, 4.0) == 12
     assert signal.correlate([1, 2, 3], [1, 10]).tolist() == [10, 21, 32, 3]
@@ -124,6 +151,9 @@ def test_long_doubles_keep_their_type():
     got = signal.fftconvolve(np.array([1, 2j], "G"), np.array([1, 3], "g"))
     np.testing.assert_allclose(got, np.array([1, 3 + 2j, 6j], "G"), 0, 1e-14)
     assert got.dtype == "G"
+    long = np.ones(3, "g")
+    assert signal.convolve(clconv.get_default_context().array([1.0]), long).dtype == float
+    assert signal.richardson_lucy(long, long / 3, 1).dtype == float
 
 
 def test_a_device_array_stays_there(monkeypatch):

@@ -27,6 +27,7 @@ from clconv.families.registry import ranked
 from clconv.graph.cases import MadeModel
 from clconv.graph.runner import Runner
 from clconv.tuning import auto, measure, store
+from clconv.tuning.judge import Judge
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 JOB = make_job("forward", 2, 18, 20, (20, 21), (3, 3), padding=1, algorithm="auto")
@@ -342,7 +343,7 @@ def test_tf32_loosens_the_limit_and_changes_the_key_of_float32_products_only():
     without_cores = replace(card, tensor_formats=())
     cases = [(JOB, card, 1e-3), (JOB, without_cores, 2e-5), (pool, card, 2e-5), (half, card, 2e-3)]
     for job, device, limit in cases:
-        assert measure._Judge(job, {}, SimpleNamespace(device=device)).limit == limit
+        assert Judge(job, {}, SimpleNamespace(device=device)).limit == limit
         assert (store.winner_key(job, device) != store.problem_key(job)) == (limit == 1e-3)
 
 

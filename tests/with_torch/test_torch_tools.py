@@ -212,10 +212,11 @@ def test_a_masked_volume_gives_pytorchs_bias_gradients():
         assert (got[bias] - want[bias]).norm() <= 1e-3 * want[bias].norm()
 
 
-def test_a_layer_that_winograd_cannot_serve_is_summed_directly():
+@pytest.mark.parametrize("algorithm", ["winograd", "fft"])
+def test_a_layer_that_the_algorithm_cannot_serve_is_summed_directly(algorithm):
     layer = torch.nn.Sequential(torch.nn.ConvTranspose3d(2, 3, 2, stride=2))
     with clconv.profile() as runs:
-        ours.convert(layer, algorithm="winograd")(torch.randn(1, 2, 3, 4, 5))
+        ours.convert(layer, algorithm=algorithm)(torch.randn(1, 2, 3, 4, 5))
     assert [run.algorithm for run in runs] == ["direct"]
 
 

@@ -84,7 +84,7 @@ class ConvJob:
     problem: ConvProblem
     kind: str = "forward"
     epilogue: Epilogue = IDENTITY
-    #: One of ALGORITHMS, or "exact": the fastest that is not Winograd.
+    #: One of ALGORITHMS, or "exact": "auto" among the solvers that sum as written.
     algorithm: str = "auto"
     #: Whether a plan's preparation will run once for many calls, and so cost nothing.
     keeps_filters: bool = False

@@ -1,6 +1,6 @@
 """Batched matrix products over strided views."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +24,9 @@ class Matrices(NamedTuple):
     batch_pitch: Shape = (0, 0)
     offset: int = 0
 
+    def transposed(self) -> "Matrices":
+        return self._replace(row_pitch=self.column_pitch, column_pitch=self.row_pitch)
+
 
 @dataclass(frozen=True)
 class Product:
@@ -40,6 +43,11 @@ class Product:
     b: Matrices
     c: Matrices
     epilogue: Epilogue = IDENTITY
+
+    def transposed(self) -> "Product":
+        """The same sums, as ``c.T = b.T @ a.T``."""
+        a, b, c = (one.transposed() for one in (self.b, self.a, self.c))
+        return replace(self, rows=self.columns, columns=self.rows, a=a, b=b, c=c)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from clconv.core.job import Operand
 from clconv.core.options import ceil_div, round_up
 from clconv.core.plan import Candidate, Plan
 from clconv.families.gemm.arguments import product_arguments
-from clconv.families.gemm.job import Matrices, Product
+from clconv.families.gemm.job import Product
 from clconv.schedules.vector import costs, rates, search
 from clconv.schedules.vector.costs import Estimate
 from clconv.schedules.vector.search import Ladder
@@ -55,13 +55,7 @@ class GemmArena(NamedTuple):
 def candidates(product: Product, device: Device) -> Iterator[Candidate]:
     yield _candidate("gemm/vector", product, device)
     # Lanes run along the columns, so a tall and narrow result is better made as its transpose.
-    a, b, c = map(_transposed, (product.b, product.a, product.c))
-    turned = replace(product, rows=product.columns, columns=product.rows, a=a, b=b, c=c)
-    yield _candidate("gemm/vector transposed", turned, device)
-
-
-def _transposed(view: Matrices) -> Matrices:
-    return view._replace(row_pitch=view.column_pitch, column_pitch=view.row_pitch)
+    yield _candidate("gemm/vector transposed", product.transposed(), device)
 
 
 def _candidate(label: str, product: Product, device: Device) -> Candidate:

@@ -21,12 +21,11 @@ from clconv.core.phases import StridePhase, stride_phases
 from clconv.core.plan import Argument, Candidate, Launch, Plan, Pointer
 from clconv.families.pool.job import PoolJob
 from clconv.schedules import sliding
+from clconv.schedules.lanes import STREAM_FROM
 from clconv.schedules.sliding import Slide
 from clconv.schedules.vector.workers import Boxes
 
 LABEL = "pool/max_grad sweep"
-#: A result of this many bytes would leave the cache anyway, so it is written past it.
-STREAM_FROM = 2**24
 #: About how many cells of one sheet a box has, so that its scratch stays in the cache.
 _SHEET_CELLS = 2**12
 #: Boxes are large, since each clears its scratch and starts with nothing prefetched.

@@ -19,7 +19,7 @@ from clconv.families.conv.winograd.matrices import MAX_POINTS, axis_tiles
 from clconv.families.conv.winograd.vector.transforms import GATHER_ROLES, WEIGHT_ROLES
 from clconv.families.registry import ranked
 from clconv.ops.execute import execute
-from clconv.tuning.measure import random_inputs
+from clconv.tuning.operands import random_inputs
 
 AXIS_TILES = [tile for taps in range(1, MAX_POINTS + 1) for tile in axis_tiles(taps)]
 

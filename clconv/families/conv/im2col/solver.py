@@ -1,7 +1,7 @@
 """``algorithm="im2col"``: slab by slab, the windows as columns and a matrix product."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import TypeAlias
 
@@ -19,7 +19,7 @@ from clconv.families.conv.im2col.columns import COLUMNS, Slab, cropped, cut_slab
 from clconv.families.conv.job import ConvJob
 from clconv.families.conv.steps import completed
 from clconv.families.gemm import solver as gemm
-from clconv.families.gemm.job import Matrices, Product
+from clconv.families.gemm.job import Product
 from clconv.families.gemm.plain import product_candidates
 from clconv.families.patches import solver as patches
 from clconv.schedules.items import per_item
@@ -104,7 +104,7 @@ def _grad_input(job: ConvJob, slabs: list[Slab], device: Device, builder: PlanBu
     for slab in slabs:
         whole = slab.unfolding(sums, gather.target, slide, real)
         if unfolding := cropped(whole) if adds else whole:
-            w, y = _transposed(slab.w("w", problem.dtype)), slab.y("y", problem.dtype)
+            w, y = slab.w("w", problem.dtype).transposed(), slab.y("y", problem.dtype)
             lengths = (slab.depth, slab.length, problem.group_filters)
             yield _by_rows(Product(*lengths, slab.batch, w, y, slab.columns(real)))
             yield patches.gather(unfolding, device, accumulate=adds)
@@ -119,7 +119,7 @@ def _grad_weight(job: ConvJob, slabs: list[Slab], device: Device, builder: PlanB
     builder.scratch("sums", Operand((parts, count), real))
     for slab in slabs:
         yield _extract(slab, device)
-        y, columns = slab.y("y", problem.dtype), _transposed(slab.columns(problem.dtype))
+        y, columns = slab.y("y", problem.dtype), slab.columns(problem.dtype).transposed()
         lengths = (problem.group_filters, slab.depth, slab.length)
         w, adds = slab.w("sums", real, count), IDENTITY.adding(slab is not slabs[0])
         yield _by_rows(Product(*lengths, slab.batch, y, columns, w, adds))
@@ -140,16 +140,11 @@ def _forward_product(slab: Slab, buffer: str, dtype: DType) -> Product:
     return _by_rows(Product(problem.group_filters, slab.length, slab.depth, slab.batch, *operands))
 
 
-def _transposed(view: Matrices) -> Matrices:
-    return view._replace(row_pitch=view.column_pitch, column_pitch=view.row_pitch)
-
-
 def _by_rows(product: Product) -> Product:
     """The same product, transposed if that makes the rows of c dense."""
     if product.c.column_pitch == 1:
         return product
-    a, b, c = map(_transposed, (product.b, product.a, product.c))
-    return replace(product, rows=product.columns, columns=product.rows, a=a, b=b, c=c)
+    return product.transposed()
 
 
 def _sums_for(job: ConvJob, name: str, revisited: bool, builder: PlanBuilder) -> Pointer:
