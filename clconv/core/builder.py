@@ -88,7 +88,9 @@ class PlanBuilder:
     def _table(self, name: str, table: NDArray[Any]) -> str:
         """Equal tables of one name are uploaded once."""
         unused = f"table {len(self._tables)}/{name.rpartition('/')[2]}"
-        own = self._table_names.setdefault((name, table.tobytes()), unused)
+        # A long table may come with each of many launches.
+        known = (own for own, one in self._tables.items() if one is table)
+        own = next(known, None) or self._table_names.setdefault((name, table.tobytes()), unused)
         self._tables.setdefault(own, table)
         return own
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from clconv.arrays.context import GpuContext
 from clconv.core.device import Device
+from clconv.core.job import operand_bytes
 from clconv.core.options import Shape, ceil_div
 from clconv.core.pieces import Axis, Block, Partition, Region, padded_cells, partition
 from clconv.families.filter.job import FilterJob, Given, halo_of
@@ -37,7 +38,7 @@ class Blocks:
         types = [step.dtype for step in whole.steps] + [one.working for one in stencils]
         self._itemsize = max(dtype.itemsize for dtype in types if dtype)
         self._tables = sum(16 * one.count for each in stencils for one in each.passes)
-        self._images = _most_alive(whole)
+        self._images, self._by_fft = _most_alive(whole), any(one.by_fft for one in stencils)
 
     def piece(self, block: Block) -> tuple[FilterJob, dict[str, Region]]:
         """A block's job, and the cells of each input. Blocks away from the edges share a job."""
@@ -105,14 +106,26 @@ class Blocks:
 
     def _fits(self, lengths: Sequence[int], context: GpuContext, budget: float) -> bool:
         fits_buffer = self._image_bytes(lengths) <= context.device.max_buffer
-        return fits_buffer and self.memory_needed(lengths) <= budget
+        middle = (
+            range((size - n) // 2, (size + n) // 2) for size, n in zip(self._whole.shape, lengths)
+        )
+        fits_images = fits_buffer and self.memory_needed(lengths) <= budget
+        return fits_images and self._fits_spectra(tuple(middle), context.device, budget)
+
+    def _fits_spectra(self, block: Block, device: Device, budget: float) -> bool:
+        """The FFT's scratch does not follow from the images' size, so its plan is asked."""
+        if not self._by_fft:
+            return True
+        job, _ = self.piece(block)
+        return sum(operand_bytes(job)) + _workspace(job, device) <= budget
 
     def _cut(self, context: GpuContext, limit: int, spare: float) -> Cut | None:
         def fits(lengths: Sequence[int], budget: int) -> bool:
             return self._fits(lengths, context, min(budget, spare))
 
         def block_fits(budget: int, _: Partition, block: Block) -> bool:
-            return fits(list(map(len, block)), budget)
+            is_small = fits(list(map(len, block)), budget)
+            return is_small and self._fits_spectra(block, context.device, budget)
 
         shape = self._whole.shape
         if fits(shape, limit):
@@ -148,8 +161,6 @@ def _most_alive(job: FilterJob) -> int:
         between = 0
         if isinstance(operation, Stencil):
             between = min(len(operation.passes), 3) + len(operation.others)
-            # Copies in the working type, and the spectra of a block and of the weights.
-            between += 4 * operation.by_fft
         most = max(most, len(alive) + between)
         alive = {one for one in alive if last_use[one] > number}
     return len(job.inputs) + 1 + most

@@ -43,8 +43,9 @@ def piece_budgets(limit: int, on_card: bool) -> list[Budget]:
 def cut_to_fit(job: Job, planner: Planner[Any], context: GpuContext) -> Cut | None:
     """The job's blocks, or None if it fits whole."""
     limit = memory_limit(context)
-    # No plan's workspace is so many times its operands, and small calls must stay cheap.
-    if 64 * sum(operand_bytes(job)) < min(limit, context.device.max_buffer):
+    # Small calls must stay cheap. Only an FFT's workspace can be so many times its operands.
+    is_small = 64 * sum(operand_bytes(job)) < min(limit, context.device.max_buffer)
+    if is_small and not context.max_memory:
         return None
     return _cut_to_fit(job, planner, context.device, limit, context.memory.is_separate)
 

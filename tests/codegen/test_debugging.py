@@ -22,7 +22,7 @@ from clconv.core.device import described
 from clconv.tuning.choice import best_plans
 
 RAW_OPENCL = re.compile(
-    r"\b(__global|__local|__kernel|__constant|__private|get_(local_|group_|global_|num_groups)\w*"
+    r"\b(__global\b|__local|__kernel|__constant|__private|get_(local_|group_|global_|num_groups)\w*"
     r"|(barrier|mem_fence)\s*\(|(global|local)\s+(const|float|int|half)|kernel\s+void"
     r"|reqd_work_group_size)"
 )

@@ -47,9 +47,15 @@ def test_whole_weights_give_exact_integers(dtype):
     check("convolve", image_of((30, 31), dtype) // 64, np.arange(35).reshape(5, 7) % 3 - 1)
 
 
-def test_a_flat_integer_image_keeps_its_value():
-    image, weights = np.full((40, 41), 200, "u1"), abs(image_of((9, 9), "f8"))
-    assert (ndimage.convolve(image, weights / weights.sum(), algorithm="fft") == 200).all()
+@pytest.mark.parametrize("value", [np.uint8(200), np.uint32(4 * 10**9)])
+def test_a_flat_integer_image_keeps_its_value(value):
+    image, weights = np.full((300, 301), value), abs(image_of((9, 9), "f8"))
+    assert (ndimage.convolve(image, weights / weights.sum(), algorithm="fft") == value).all()
+
+
+@pytest.mark.parametrize(("shape", "taps"), [((30_000, 3, 3), (1, 3, 3)), ((200_000, 3), (101, 3))])
+def test_spectra_count_against_the_memory(shape, taps):
+    check("convolve", image_of(shape), image_of(taps), clconv.init(max_memory=2**23))
 
 
 @pytest.mark.parametrize("mode", ["wrap", "mirror"])

@@ -22,6 +22,7 @@ _WIDE_MEAN = (
     f"{_MEAN} == (ga_double)b ? b : "
     f"{_MEAN} < 0 ? (value)(ga_long){_LIFTED} : (value)(ga_ulong){_LIFTED}"
 )
+_NEAR_WHOLE = "fabs(a - rint(a)) < MAX(0x1p-20, fabs(a) * 0x1p-44) ? rint(a) : a"
 
 
 def correlated(
@@ -90,7 +91,7 @@ def correlated_by_fft(
         return recipe.stencil(stencil, image, result)
     # The cast truncates, so a sum that should be whole must be made so.
     is_whole = not is_float(image.dtype) and precision.is_whole(np.append(step.weights, cval))
-    formula = "rint(a)" if is_whole else "fabs(a - rint(a)) < 0x1p-20 ? rint(a) : a"
+    formula = "rint(a)" if is_whole else _NEAR_WHOLE
     sums = recipe.cells(formula, [recipe.stencil(stencil, image, working)], working)
     return recipe.cast(sums, result)
 

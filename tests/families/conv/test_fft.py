@@ -97,6 +97,21 @@ def test_float32_errs_by_under_two_millionths(ctx, rng):
     assert abs(got - want).max() < 2e-6 * abs(want).max()
 
 
+def test_a_long_sum_of_blocks_errs_little(ctx):
+    x, dy = (np.full((20_000, 1, n), 0.7, "f") for n in (16, 12))
+    dw = clconv.conv_grad_weight(x, dy, (1, 1, 5), algorithm="fft", context=ctx)
+    np.testing.assert_allclose(dw, dy.size * float(x.flat[0]) ** 2, 3e-6)
+
+
+def test_spectra_far_larger_than_the_operands_keep_to_the_memory(rng):
+    x, w = (rng.standard_normal(shape, "f") for shape in ((1, 8, 16, 16), (8, 8, 3, 3)))
+    options = {"dilation": 100, "padding": 100}
+    with clconv.profile() as runs:
+        y = clconv.conv(x, w, **options, algorithm="fft", context=clconv.init(max_memory=2**23))
+    assert len(runs) > 1
+    assert_close(y, reference.conv(x, w, **options))
+
+
 def test_a_memory_map_streams(rng, tmp_path):
     x = np.memmap(tmp_path / "x", "f", "w+", shape=(1, 1, 90, 70, 110))
     x[...], w = rng.standard_normal(x.shape), rng.standard_normal((1, 1, 5, 6, 7), "f")

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cache
-from math import prod
+from math import isqrt, prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +22,7 @@ from clconv.schedules.vector import costs
 from clconv.schedules.vector.workers import odd_lines, worker_plan
 
 _GROUP_ITEMS = 256
+_LEAST_PART = 32
 #: A CPU's task takes neighbouring columns up to so many bytes, and so many vectors, at once.
 _TASK_BYTES, _MOST_ACROSS = 256 * 1024, 32
 _TASKS_PER_CORE = 3
@@ -99,6 +100,8 @@ class Product(NamedTuple):
     a: Factor = Factor()
     b: Factor = Factor()
     adds: int = 0
+    #: So many terms are summed apart.
+    part: int = 0
 
 
 class Rows(NamedTuple):
@@ -227,7 +230,7 @@ class Transforms:
             "a": a,
             "b": b,
             "scale": Real(1 / prod(self._blocks.points), self._real),
-            "product": product,
+            "product": product._replace(part=max(isqrt(product.terms), _LEAST_PART)),
             "rows": Rows(
                 length,
                 groups,

@@ -22,12 +22,14 @@ def fft_plan(problem: Problem, blocks: Blocks, epilogue: Epilogue, device: Devic
     builder.scratch(_IMAGES, transforms.spectra(blocks.per_round * groups * depth))
     builder.scratch(_RESULTS, transforms.spectra(blocks.per_round * groups * width))
     if not problem.makes_filters:
-        preparation, count = PlanBuilder(LABEL, device), groups * width * depth
+        preparation = PlanBuilder(LABEL, device) if problem.keeps_filters else builder
+        count = groups * width * depth
         whole = transforms.whole(problem.filters)
         for plan in transforms.forward(problem.filters, whole, _FILTERS, count):
             preparation.call(plan)
         preparation.call(_along_rows(transforms, _FILTERS, count))
-        (builder.prepare if problem.keeps_filters else builder.call)(preparation.build())
+        if problem.keeps_filters:
+            builder.prepare(preparation.build())
     run = _to_filters if problem.makes_filters else _to_results
     for plan in run(problem, blocks, transforms, epilogue):
         builder.call(plan)

@@ -47,18 +47,22 @@ ${copy.transpose(p.lanes)}\
         RE(held, i) = x, IM(held, i) = y;
       }
     } else {
-      /* A term at a time, so that its spectra are read in order. */
-      EACH(i, count) RE(held, i) = IM(held, i) = 0;
-      for (index_t term = 0; term < product.terms; term++) {
-        EACH(i, count) {
-          RE(held, i) += RE(a_at, i) * RE(b_at, i) + IM(a_at, i) * IM(b_at, i);
-          IM(held, i) += IM(a_at, i) * RE(b_at, i) - RE(a_at, i) * IM(b_at, i);
+      /* A term at a time, so that its spectra are read in order. A long sum errs less in parts. */
+      for (index_t term = 0; term < product.terms;) {
+        const bool adds = product.adds || term > 0;
+        EACH(i, count) RE(held, i) = IM(held, i) = 0;
+        for (const index_t end = MIN(term + product.part, product.terms); term < end; term++) {
+          EACH(i, count) {
+            RE(held, i) += RE(a_at, i) * RE(b_at, i) + IM(a_at, i) * IM(b_at, i);
+            IM(held, i) += IM(a_at, i) * RE(b_at, i) - RE(a_at, i) * IM(b_at, i);
+          }
+          a_at += product.a.term * rows.spectrum_pitch, b_at += product.b.term * rows.spectrum_pitch;
         }
-        a_at += product.a.term * rows.spectrum_pitch, b_at += product.b.term * rows.spectrum_pitch;
-      }
-      EACH(i, count) {
-        RE(held, i) *= scale, IM(held, i) *= scale;
-        if (product.adds) RE(held, i) += RE(own, i), IM(held, i) += IM(own, i);
+        EACH(i, count) {
+          RE(held, i) *= scale, IM(held, i) *= scale;
+          if (adds) RE(held, i) += RE(own, i), IM(held, i) += IM(own, i);
+          if (term < product.terms) RE(own, i) = RE(held, i), IM(own, i) = IM(held, i);
+        }
       }
     }
     SYNC;
