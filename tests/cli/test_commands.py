@@ -27,7 +27,7 @@ def wrong_conv(monkeypatch):
 
 def test_check_has_a_row_for_every_operation(rng):
     cases = [case for one in families().values() if one.cases for case in one.cases(rng)]
-    checked = {case.function for case in cases if not case.method_reference}
+    checked = {case.function for case in cases if not (case.method_reference or case.own_reference)}
     assert checked == set(clconv.reference.__all__)
 
 

@@ -168,7 +168,7 @@ def test_the_compile_checks_reach_every_template_that_a_gpu_uses():
     uses = chain(layers, gpu_plans.other_uses(H100))
     reached = {step.template for use in uses for step in use.plan.steps}
     templates = {"/".join(path.with_suffix("").parts[2:]) for path in kernel_templates()}
-    for_cpus = ("_rows", "/boxes", "_sweep", "fold/border", "fold/rows")
+    for_cpus = ("_rows", "/boxes", "sweep", "fold/border", "fold/rows")
     for_benchmarks = {"multiply_adds", "traffic"}
     assert reached | for_benchmarks == {
         name for name in templates if not ("vector" in name or name.endswith(for_cpus))

@@ -141,7 +141,7 @@ def test_the_batch_axis_may_be_absent(rng, layout):
         ({"padding": "some"}, ValueError, "'valid', 'same', 'half', 'full'; got 'some'"),
         ({"padding_mode": "wrap"}, ValueError, "'circular', 'symmetric'; got 'wrap'"),
         ({"layout": "NHWC"}, ValueError, "'channels_last'.*got 'NHWC'"),
-        ({"algorithm": "fft"}, ValueError, "'winograd'; got 'fft'"),
+        ({"algorithm": "gemm"}, ValueError, "'winograd', 'fft'; got 'gemm'"),
         (
             {"algorithm": "winograd", "stride": 3, "out": None},
             ValueError,

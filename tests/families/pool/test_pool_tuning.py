@@ -16,7 +16,8 @@ from clconv.families.pool.job import pool_job, pool_options
 from clconv.families.pool.tuning import problem_key, sampled_error
 from clconv.families.registry import ranked
 from clconv.ops.execute import execute
-from clconv.tuning import measure, store
+from clconv.tuning import store
+from clconv.tuning.operands import random_inputs
 
 SHAPE, PLACING = (2, 6, 9, 22, 37), {"stride": 2, "padding": 1}
 #: A kind of job, and its rules.
@@ -127,7 +128,7 @@ def test_the_winner_is_stored_and_used(own, pool):
     name, dtype = pool
     problem = Problem(name, dtype=dtype)
     job = problem.job
-    inputs = measure.random_inputs(job)
+    inputs = random_inputs(job)
 
     def plan_of_a_call(context):
         with clconv.profile() as runs:

@@ -77,7 +77,8 @@ INLINE vec read_cells(GLOBAL_MEM const ${p.dtype.stored} *source, const BlockAxi
     index_t item = blocked.first + task, origin[3];
     const index_t inner = take(&item, blocked.digits[2].size), middle = take(&item, blocked.digits[1].size);
 % for axis in (2, 1, 0):
-    origin[${axis}] = blocked.axes[${axis}].start + take(&item, blocked.axes[${axis}].blocks) * blocked.axes[${axis}].step;
+    origin[${axis}] = blocked.axes[${axis}].start
+        + take(&item, blocked.axes[${axis}].blocks) * blocked.axes[${axis}].step;
 % endfor
     const index_t corner =
         item * blocked.digits[0].pitch + middle * blocked.digits[1].pitch + inner * blocked.digits[2].pitch;
