@@ -158,7 +158,8 @@ def convert(model: M, *, algorithm: str = "auto") -> M:
 
     Args:
         model: Any module, or a single layer. To keep the original, pass a `copy.deepcopy`.
-        algorithm: That of `clconv.conv`. Layers that "winograd" or "fft" cannot serve take "auto".
+        algorithm: That of `clconv.conv`. Layers that "winograd" cannot serve, and strided
+            ones under "fft", take "auto".
     """
     layers, algorithm = _layers(model), choice("algorithm", algorithm, ALGORITHMS)
     # A pool has no parameters, so the model's tell what it will be given.

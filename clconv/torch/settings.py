@@ -15,7 +15,7 @@ def conv_setting(
     x: Tensor, weight: Tensor, bias: Tensor | None, output_padding: Shape | None, algorithm: str,
     **options: Any,
 ) -> Setting:  # fmt: skip
-    """A layer that Winograd's method or the FFT cannot serve runs under "auto" instead."""
+    """A layer that Winograd's method cannot serve, or a strided one under "fft", takes "auto"."""
     for name, tensor in (("weight", weight), *([] if bias is None else [("bias", bias)])):
         check(name, tensor)
         if tensor.dtype != x.dtype:
