@@ -95,8 +95,8 @@ def _by_lines(
     if cell is None:
         if not is_float(result) and abs(cval) < 2**24 and recipe.real_type(image) == FLOAT32:
             # The next float32 toward zero compares alike, and is truncated alike.
-            near = np.float32(cval)
-            cval = float(np.nextafter(near, 0 * near) if abs(float(near)) > abs(cval) else near)
+            near, zero = np.float32(cval), np.float32(0)
+            cval = float(np.nextafter(near, zero) if abs(float(near)) > abs(cval) else near)
         is_single = isnan(cval) or _cell_for(cval, kind, FLOAT32, result) is not None
         image = recipe.cast(image, recipe.real_type(image) if is_single else FLOAT64)
         cell = _as_cell(cval, image.dtype)

@@ -35,9 +35,9 @@ class Bounds(NamedTuple):
         return max(-self.least, self.most)
 
     def fit(self, dtype: DType) -> bool:
-        """With half a count to spare, for the rounding of the bounds themselves."""
-        limits = Bounds.of(dtype)
-        return limits.least - 0.5 <= self.least and self.most <= limits.most + 0.5
+        """With room for the rounding of the bounds themselves: half a count, or more at 64 bits."""
+        least, most = (limit * (1 + 2**-48) for limit in Bounds.of(dtype))
+        return least - 0.5 <= self.least and self.most <= most + 0.5
 
 
 def sum_bounds(passes: Iterable[Pass], image: Bounds, cval: float) -> Bounds:

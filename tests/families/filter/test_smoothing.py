@@ -149,3 +149,13 @@ def test_many_tiles_and_launches(rng, sigma, launches):
         got = ndimage.gaussian_filter(image, sigma, context=clconv.init(like="avx2"))
     assert len(runs[0].kernels) in launches
     np.testing.assert_allclose(got, scipy.ndimage.gaussian_filter(image, sigma), 1e-13)
+
+
+@pytest.mark.parametrize("dtype", ["i8", "u8"])
+def test_wide_means_are_cast_once_however_the_weights_round(rng, dtype):
+    """The weights of some of these sum to just over one."""
+    image, context = rng.integers(0, 1000, (9, 10, 11), dtype), clconv.init(like="avx2")
+    for sigma in np.arange(0.5, 2, 0.1):
+        means = scipy.ndimage.gaussian_filter(image, sigma, output=float)
+        got = ndimage.gaussian_filter(image, sigma, context=context)
+        np.testing.assert_array_equal(got, means.astype(dtype), strict=True)

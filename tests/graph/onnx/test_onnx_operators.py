@@ -62,7 +62,6 @@ CASES = [
     case("BatchNormalization", (2, 3, 4), *(abs(cells(4, 3))), opset=15),
     case("LayerNormalization", (2, 3, 4), cells(4), axis=1, outputs=("y", "mean", "inverse")),
     case("LayerNormalization", (2, 3, 4), cells(3, 4), cells(2, 1, 1)),
-    case("Conv", (1, 2, 6, 7), cells(3, 2, 2, 4), auto_pad="SAME_LOWER", strides=[1, 2]),
     case("Conv", (2, 4, 9), cells(6, 2, 3), cells(6), group=2, pads=[0, 3], dilations=[2]),
     case("ConvTranspose", (1, 2, 4), cells(2, 3, 3), auto_pad="SAME_LOWER", strides=[2]),
     case(
@@ -133,6 +132,18 @@ def test_a_backward_slice_from_before_the_start_takes_the_first_cell():
 def test_negative_pads_crop_first(mode, pads, want):
     x = floats(1, 2, 3, 4)
     assert results(single("Pad", x, pads, mode=mode, opset=19), x=x)[0].tolist() == want
+
+
+@pytest.mark.parametrize(
+    ("auto_pad", "pads"), [("SAME_LOWER", [1, 2, 0, 1]), ("SAME_UPPER", [0, 1, 1, 2])]
+)
+def test_auto_pad_chooses_the_side_of_the_odd_cell(auto_pad, pads):
+    """The evaluator of onnx 1.21 gets these wrong, so it is given the pads."""
+    x, w = cells(1, 2, 6, 7), cells(3, 2, 2, 4)
+    padded = single("Conv", x, w, pads=pads, strides=[1, 2])
+    assert_agrees(padded, x=x)
+    (got,) = results(single("Conv", x, w, auto_pad=auto_pad, strides=[1, 2]), x=x)
+    assert_close(got, *results(padded, x=x))
 
 
 def test_an_output_shape_without_auto_pad_crops_more_at_the_start():
