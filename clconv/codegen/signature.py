@@ -20,6 +20,14 @@ _GROUP_HINT = """\
 #else
 #define GROUP_HINT(items) GROUP_SIZE(items)
 #endif"""
+_ONE_ITEM_HINT = """\
+#ifdef cl_intel_vec_len_hint
+#pragma OPENCL EXTENSION cl_intel_vec_len_hint : enable
+/* Intel's CPU compiler vectorises across items even if a group has one, which can take minutes. */
+#define ONE_ITEM __attribute__((intel_vec_len_hint(1)))
+#else
+#define ONE_ITEM
+#endif"""
 
 
 def c_type(dtype: DTypeLike | ElementType) -> str:
@@ -107,8 +115,9 @@ def _signature(
             parameters.append(f"const {_declaration(key, form, structs)}")
     index = f"typedef {'ga_long' if wide else 'ga_int'} index_t;"
     typedefs = [f"typedef struct {{\n{fields}}} {kind};" for kind, fields in structs.items()]
-    head = f"KERNEL GROUP_HINT({items}) void {name}(\n    " + ",\n    ".join(parameters) + ")"
-    types = "\n".join([_GROUP_HINT, index, *typedefs])
+    hints = f"GROUP_HINT({items})" + " ONE_ITEM" * (items == 1)
+    head = f"KERNEL {hints} void {name}(\n    " + ",\n    ".join(parameters) + ")"
+    types = "\n".join([_GROUP_HINT, *[_ONE_ITEM_HINT] * (items == 1), index, *typedefs])
     return Signature(name, types, head, "\n  ".join(rebase), ", ".join(names), formula)
 
 
