@@ -12,7 +12,7 @@ from clconv.driver.programs import Programs
 def test_only_groups_of_several_items_are_vectorised(native, monkeypatch):
     if "cl_intel_vec_len_hint" not in native.queue.device.extensions:
         pytest.skip("needs Intel's CPU runtime")
-    build, attributes = Programs.kernel, {}
+    build, program, attributes = Programs.kernel, Programs._program, {}
 
     def noting(programs, launch, job):
         kernel = build(programs, launch, job)
@@ -20,6 +20,8 @@ def test_only_groups_of_several_items_are_vectorised(native, monkeypatch):
         return kernel
 
     monkeypatch.setattr(Programs, "kernel", noting)
+    # A cached binary has no attributes.
+    monkeypatch.setattr(Programs, "_program", lambda self, source, _: program(self, source, True))
     for like in ("avx2", "h100"):
         ndimage.minimum_filter(np.ones((40, 90), "u1"), 3, context=clconv.init(like=like))
     assert "intel_vec_len_hint(1)" in attributes[False]

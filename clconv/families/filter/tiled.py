@@ -107,6 +107,7 @@ class TiledKernel:
         return seconds * max(self._fullness(pitches, sizes, layout), 1) ** 4
 
     def plan(self) -> Plan:
+        assert self.seconds < inf, "no tile fits local memory"
         part, folds, tile = self.part, self._folds, self._tile
         pitches, sizes, layout = self._shape(folds, halos_of(folds), tile)
         firsts = np.cumsum([0, *(len(fold.planes) for fold in folds)]).tolist()
