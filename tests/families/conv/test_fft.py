@@ -77,8 +77,10 @@ def test_every_radix_on_every_axis(ctx):
         (64, 32, 64),
         (60, 60, 60),
     ):
-        taps = [n - 1 for n in size]
-        for own, points in zip(seen, check(ctx, "forward", 1, 1, 1, size, taps).points):
+        # The window spans the image, with few taps for the reference to sum.
+        dilation = [n // 2 - 1 for n in size]
+        chosen = check(ctx, "forward", 1, 1, 1, size, (3, 3, 3), dilation=dilation)
+        for own, points in zip(seen, chosen.points):
             own.update(radices(points))
     assert all(own >= {3, 5} for own in seen)
     assert set.union(*seen) == set(RADICES)
