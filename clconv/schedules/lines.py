@@ -100,7 +100,7 @@ class Lines(NamedTuple):
     def launch(self, template: str, params: Hashable, **more: Argument) -> Launch:
         """`params` has this walk's as its field ``lines``."""
         own = self.params
-        local_bytes = own.items * own.dtype.loaded.itemsize if own.walk == "teams" else 0
+        local_bytes = 2 * own.items * own.dtype.loaded.itemsize if own.walk == "teams" else 0
         arguments = {**self.arguments, **more}
         return Launch(
             template, params, arguments, (self.groups,), own.items, self.wide, local_bytes

@@ -98,20 +98,19 @@ ${declare_join(join)}\
 <%def name="declare_join(join)">\
 <% w = p.lines %>\
 % if w.walk == "teams":
-INLINE real joined_${join}(const real value, LOCAL_MEM_ARG real *folds, const int member, const Team team)
+/* Members swap values in pairs, through each half of `folds` in turn. All of them take every step:
+ * PoCL 7.1 miscompiles the usual tree, in which some sit out. */
+INLINE real joined_${join}(real value, LOCAL_MEM_ARG real *folds, const Team team)
 {
-  const int item = LID_0;
-  folds[item] = value;
-  for (int distance = team.members / 2; distance > 0; distance /= 2) {
+  for (int distance = team.members / 2, item = LID_0; distance > 0; distance /= 2, item ^= ${w.items}) {
+    folds[item] = value;
     local_barrier();
-    if (member < distance) folds[item] = ${join}(folds[item], folds[item + distance * team.member_pitch]);
+    value = ${join}(value, folds[item ^ distance * team.member_pitch]);
   }
   local_barrier();
-  const real fold = folds[item - member * team.member_pitch];
-  local_barrier();
-  return fold;
+  return value;
 }
-#define JOINED_${join}(value) joined_${join}(value, folds, member, team)
+#define JOINED_${join}(value) joined_${join}(value, folds, team)
 % elif w.walk == "along" and w.lanes > 1:
 INLINE vec JOINED_${join}(vec value)
 {
@@ -131,7 +130,7 @@ INLINE vec JOINED_${join}(vec value)
 ${k.head}
 {
   ${k.rebase}
-  LOCAL_MEM real folds[${p.lines.items}];
+  LOCAL_MEM real folds[${2 * p.lines.items}];
   const int member = (int)LID_0 / team.member_pitch & (team.members - 1);
   const index_t index = GID_0 * share + ((int)LID_0 / team.team_pitch & (share - 1));
   /* A team past the last line has no cells, but it must meet the others at each barrier. */
