@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from strided_jobs import LAYOUTS, Placed, run, with_wide_indices
 
 import clconv
+from clconv.core.elements import float_limits
 from clconv.families.softmax.job import SoftmaxJob
 from clconv.families.softmax.reference import softmax
 
@@ -19,7 +20,7 @@ def check(ctx, x, layouts=("planar", "planar"), logarithm=False, axis=1, start=3
     job = SoftmaxJob(x.shape, axis, source.pitches, target.pitches, x.dtype, logarithm)
     got = run(ctx, job, target, source=source)
     tolerance = TOLERANCE[x.dtype.name]
-    least = tolerance if logarithm else np.finfo(x.dtype).tiny
+    least = tolerance if logarithm else float(float_limits(x.dtype).tiny)
     np.testing.assert_allclose(got, softmax(x, axis, logarithm), rtol=tolerance, atol=least)
     return got
 
