@@ -47,6 +47,8 @@ class FoldRow(NamedTuple):
     slack: int = 0
     #: Whether some weight is not positive, so that equal infinities sum to a NaN.
     is_mixed: int = 0
+    #: The number of the first offset that all of a tile's lines read, if they share several; or 0.
+    shared: int = 0
 
 
 class Cover(NamedTuple):
@@ -100,7 +102,13 @@ class Lines:
             slack = np.fmin(added + abs(weights.sum() - 1) / (np.finfo(dtype).eps / 2), _MOST_SLACK)
         tap = int(weights.argmax())
         centre = tap + (self.height - 1) * int((np.cumsum(self.lengths) <= tap).sum())
-        return {"centre": centre, "slack": ceil(slack), "is_mixed": int(weights.min() <= 0)}
+        longest = int(self.lengths[-1])
+        return {
+            "centre": centre,
+            "slack": ceil(slack),
+            "is_mixed": int(weights.min() <= 0),
+            "shared": self.loads - longest if longest > self.height else 0,
+        }
 
     def cover(self, extent: Sequence[int], pitches: Shape, lanes: int, width: int) -> Cover:
         """`extent` and `pitches` are those of the plane's axes. A tile is `width` wide."""

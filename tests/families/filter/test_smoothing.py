@@ -75,6 +75,16 @@ def test_every_small_integer_is_kept(ctx, dtype):
         np.testing.assert_array_equal(got, image)
 
 
+@pytest.mark.parametrize("axis", range(3))
+def test_a_flat_run_no_longer_than_the_window_keeps_its_centre(ctx, rng, axis):
+    """Runs of nine start on each of a register tile's lines in turn."""
+    shape = [20, 20, 60]
+    shape[axis] = 8
+    levels = rng.standard_normal(shape, "float32")
+    got = ndimage.gaussian_filter1d(levels.repeat(9, axis), 1, axis, context=ctx)
+    np.testing.assert_array_equal(got.take(range(4, 72, 9), axis), levels)
+
+
 def test_what_is_nearly_flat_is_still_smoothed(ctx, rng):
     stamps = 17 * 10**14 + rng.integers(0, 7, 3000)
     got, want = (

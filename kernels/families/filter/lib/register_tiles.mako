@@ -82,9 +82,18 @@ ${head("fold_lines")}
     VEC_AT(to + ${r} * step + ${i} * across) = total${r}_${i};
 % endfor
 % if p.fold == "sum":
+    if (!slack) continue;
+    /* No window is flat where two lines differ that all of them hold. */
+    if (fold->shared) {
+      const index_t one = lines[fold->shared], other = lines[fold->offsets - ${LINES}];
+      ivec is_same = 0;
+% for i in range(COLUMNS):
+      is_same |= VEC_AT(from${i} + one) == VEC_AT(from${i} + other);
+% endfor
+      if (!any_lane(is_same)) continue;
+    }
     /* Equal cells sum to within `slack` roundings of their value. Only such a sum, unless it is the
      * very value, needs its cells compared. The low word of a float64 shows that well enough. */
-    if (!slack) continue;
     uvec least_over = -1, most_under = 0;
 % for r, i in cells:
     { const uvec miss = AS_UVEC(total${r}_${i}) - AS_UVEC(VEC_AT(from${i} + centre[${r}]));
