@@ -61,7 +61,13 @@ class Blocks:
             if isinstance(step.operation, Given)
         }
 
-    def memory_needed(self, lengths: Sequence[int]) -> int:
+    def memory_needed(self, lengths: Sequence[int], device: Device) -> int:
+        """By a block in the middle of the image."""
+        sizes = zip(self._whole.shape, lengths)
+        middle = tuple(range((size - n) // 2, (size + n) // 2) for size, n in sizes)
+        return max(self._all_images(lengths), self._with_spectra(middle, device))
+
+    def _all_images(self, lengths: Sequence[int]) -> int:
         return self._images * self._image_bytes(lengths) + self._tables
 
     def cut_to_fit(
@@ -74,7 +80,7 @@ class Blocks:
             array.flags.c_contiguous and array.flags.aligned and array.dtype == operands[name].dtype
             for name, array in arrays.items()
         )
-        needed = self.memory_needed(whole.shape)
+        needed = self._all_images(whole.shape)
         if spare < needed and in_place and (planes := self._planes_in_place(context.device)):
             slabs = Partition(tuple(map(Axis, whole.shape)), (planes, *whole.shape[1:]))
             if self._fits(slabs.lengths, context, limit):
@@ -106,18 +112,16 @@ class Blocks:
 
     def _fits(self, lengths: Sequence[int], context: GpuContext, budget: float) -> bool:
         fits_buffer = self._image_bytes(lengths) <= context.device.max_buffer
-        middle = (
-            range((size - n) // 2, (size + n) // 2) for size, n in zip(self._whole.shape, lengths)
-        )
-        fits_images = fits_buffer and self.memory_needed(lengths) <= budget
-        return fits_images and self._fits_spectra(tuple(middle), context.device, budget)
+        # These first, since they need no plan.
+        fits_images = fits_buffer and self._all_images(lengths) <= budget
+        return fits_images and self.memory_needed(lengths, context.device) <= budget
 
-    def _fits_spectra(self, block: Block, device: Device, budget: float) -> bool:
+    def _with_spectra(self, block: Block, device: Device) -> int:
         """The FFT's scratch does not follow from the images' size, so its plan is asked."""
         if not self._by_fft:
-            return True
+            return 0
         job, _ = self.piece(block)
-        return sum(operand_bytes(job)) + _workspace(job, device) <= budget
+        return sum(operand_bytes(job)) + _workspace(job, device)
 
     def _cut(self, context: GpuContext, limit: int, spare: float) -> Cut | None:
         def fits(lengths: Sequence[int], budget: int) -> bool:
@@ -125,7 +129,7 @@ class Blocks:
 
         def block_fits(budget: int, _: Partition, block: Block) -> bool:
             is_small = fits(list(map(len, block)), budget)
-            return is_small and self._fits_spectra(block, context.device, budget)
+            return is_small and self._with_spectra(block, context.device) <= budget
 
         shape = self._whole.shape
         if fits(shape, limit):

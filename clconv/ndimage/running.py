@@ -184,7 +184,7 @@ def _run(steps: Steps, images: Mapping[str, Any], out: Any, context: GpuContext)
                 _execute(whole, images, out, context)
             return
         except DeviceMemoryError as error:
-            tried = blocks.memory_needed(cut.blocks.lengths if cut else whole.shape)
+            tried = blocks.memory_needed(cut.blocks.lengths if cut else whole.shape, context.device)
             try:
                 cut = blocks.cut_to_fit(operands, context, tried // 2)
             except MemoryError:

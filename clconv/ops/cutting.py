@@ -11,6 +11,7 @@ from clconv.core.device import Device
 from clconv.core.job import Job, operand_bytes
 from clconv.core.pieces import Block, Partition, partition
 from clconv.driver.session import Planner
+from clconv.families.conv.job import ConvJob
 from clconv.families.registry import cutter_of
 from clconv.ops.pipeline import IN_FLIGHT
 
@@ -45,7 +46,8 @@ def cut_to_fit(job: Job, planner: Planner[Any], context: GpuContext) -> Cut | No
     limit = memory_limit(context)
     # Small calls must stay cheap. Only an FFT's workspace can be so many times its operands.
     is_small = 64 * sum(operand_bytes(job)) < min(limit, context.device.max_buffer)
-    if is_small and not context.max_memory:
+    by_fft = isinstance(job, ConvJob) and job.algorithm == "fft"
+    if is_small and not (by_fft or context.max_memory):
         return None
     return _cut_to_fit(job, planner, context.device, limit, context.memory.is_separate)
 

@@ -3,10 +3,14 @@
 import numpy as np
 import pytest
 import scipy.ndimage
+import scipy.signal
 from filter_checks import MODES, image_of
+from helpers import assert_close
 
 import clconv
 from clconv import ndimage
+from clconv.errors import DeviceMemoryError
+from clconv.ndimage import running
 
 
 def check(name, image, weights, context=None, place=np.asarray, **options):
@@ -56,6 +60,22 @@ def test_a_flat_integer_image_keeps_its_value(value):
 @pytest.mark.parametrize(("shape", "taps"), [((30_000, 3, 3), (1, 3, 3)), ((200_000, 3), (101, 3))])
 def test_spectra_count_against_the_memory(shape, taps):
     check("convolve", image_of(shape), image_of(taps), clconv.init(max_memory=2**23))
+
+
+def test_a_crowded_device_gets_blocks_of_half_the_memory_with_their_spectra(monkeypatch):
+    execute, jobs = running._execute, []
+
+    def crowded_once(job, *arguments):
+        jobs.append(job)
+        if len(jobs) == 1:
+            raise DeviceMemoryError("planted")
+        execute(job, *arguments)
+
+    monkeypatch.setattr(running, "_execute", crowded_once)
+    image, weights = image_of((128, 128)), image_of((75, 75))
+    got = ndimage.convolve(image, weights, mode="constant", algorithm="fft")
+    assert_close(got, scipy.signal.fftconvolve(image, weights, "same"))
+    assert 2 < len(jobs) < 40
 
 
 @pytest.mark.parametrize("mode", ["wrap", "mirror"])

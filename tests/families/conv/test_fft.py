@@ -1,5 +1,6 @@
 """Convolution by the FFT: every pass, every radix, and blocks small enough to need many rounds."""
 
+from dataclasses import replace
 from math import prod
 
 import numpy as np
@@ -105,11 +106,15 @@ def test_a_long_sum_of_blocks_errs_little(ctx):
     np.testing.assert_allclose(dw, dy.size * float(x.flat[0]) ** 2, 3e-6)
 
 
-def test_spectra_far_larger_than_the_operands_keep_to_the_memory(rng):
+@pytest.mark.parametrize("is_asked", [True, False])
+def test_spectra_far_larger_than_the_operands_keep_to_the_memory(rng, is_asked):
+    context = clconv.init(max_memory=2**23 if is_asked else None)
+    if not is_asked:
+        context.device = replace(context.device, memory=2**23, max_buffer=2**23)
     x, w = (rng.standard_normal(shape, "f") for shape in ((1, 8, 16, 16), (8, 8, 3, 3)))
     options = {"dilation": 100, "padding": 100}
     with clconv.profile() as runs:
-        y = clconv.conv(x, w, **options, algorithm="fft", context=clconv.init(max_memory=2**23))
+        y = clconv.conv(x, w, **options, algorithm="fft", context=context)
     assert len(runs) > 1
     assert_close(y, reference.conv(x, w, **options))
 
