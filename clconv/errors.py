@@ -40,6 +40,8 @@ def driver_errors(device_name: str) -> Iterator[None]:
     try:
         yield
     except cl.Error as error:
-        if isinstance(error, cl.MemoryError) or error.code == cl.status_code.OUT_OF_HOST_MEMORY:
+        # Those that PyOpenCL raises itself have no code.
+        code = getattr(error, "code", None)
+        if isinstance(error, cl.MemoryError) or code == cl.status_code.OUT_OF_HOST_MEMORY:
             raise DeviceMemoryError(f"{device_name} ran out of memory: {error}") from error
         raise GpuArrayException(f"{device_name} failed: {error}") from error

@@ -18,6 +18,7 @@ from clconv import ndimage, reference
 from clconv.core.device import described
 from clconv.driver import memory
 from clconv.driver.executable import Executable, Step
+from clconv.errors import driver_errors
 
 MIB = 2**20
 
@@ -271,6 +272,15 @@ def test_a_full_card_is_a_memory_error_and_the_context_lives(card, rng, name):
         call(ctx)
     card.room = 2**30
     np.testing.assert_array_equal(call(ctx), want)
+
+
+def test_only_errors_of_memory_become_memory_errors():
+    code = cl.status_code.OUT_OF_HOST_MEMORY
+    of_host = cl.RuntimeError(cl._cl._ErrorRecord(routine="clFinish", code=code, msg="planted"))
+    with pytest.raises(MemoryError, match="planted"), driver_errors("card"):
+        raise of_host
+    with pytest.raises(clconv.GpuArrayException, match="no code"), driver_errors("card"):
+        raise cl.LogicError("it has no code")
 
 
 def test_a_result_on_the_device_is_not_cut(card):

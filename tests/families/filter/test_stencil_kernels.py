@@ -57,7 +57,9 @@ def test_lines_of_any_length(forced, taps):
 @pytest.mark.parametrize("colours", [2, 3, 4, 9, 64, 65])
 def test_pixels_of_any_width(forced, colours):
     image = image_of((6, 41, colours))
-    agree("gaussian_filter", image, (0.3, 1, 0), mode="wrap", context=forced)
+    # No tile of a GPU holds 13 pixels of 64 colours.
+    sigma = 1 if colours == 64 else 1.5
+    agree("gaussian_filter", image, (0.3, sigma, 0), mode="wrap", context=forced)
     equal("median_filter", image, (2, 3, 1), context=forced)
 
 
